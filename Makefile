@@ -1,0 +1,47 @@
+# Every target does its own set-up. Tests and lints use the release profile, so wasmtime is built once.
+
+WASM := wasm32-wasip2
+MODS := --workspace --exclude modhost --target $(WASM) --target-dir target/mods
+VENV := .venv/bin
+
+.PHONY: build run test lint format bench wasm-target test-mods
+
+build: wasm-target
+	cargo build --release --locked
+
+# make run ARGS="network.yaml --port 8701"
+run: build
+	target/release/modhost run $(ARGS)
+
+test: lint build test-mods
+	@scripts/need strace strace
+	cargo test --release --locked
+	$(VENV)/pytest -q
+
+lint: wasm-target .venv/ready
+	@cargo fmt --version >/dev/null 2>&1 && cargo clippy --version >/dev/null 2>&1 || rustup component add rustfmt clippy
+	cargo fmt --all --check
+	cargo clippy --release --locked --all-targets -- -D warnings
+	cargo clippy --profile mod --locked --lib --examples $(MODS) -- -D warnings
+	$(VENV)/ruff check .
+	$(VENV)/mypy examples
+
+format: .venv/ready
+	cargo fmt --all
+	$(VENV)/ruff check --fix-only .
+
+bench: build .venv/ready
+	@scripts/need wrk wrk
+	@scripts/need redis-benchmark redis-server
+	$(VENV)/python tests/bench/versus.py target/release/modhost openagents redis
+
+test-mods: wasm-target
+	cargo build --profile mod --locked --examples --package test-mods --target $(WASM) --target-dir target/mods
+
+wasm-target:
+	@test -d "$$(rustc --print target-libdir --target $(WASM))" || rustup target add $(WASM)
+
+.venv/ready: tests/requirements.txt
+	python3 -m venv .venv
+	$(VENV)/pip install --quiet --requirement $<
+	touch $@

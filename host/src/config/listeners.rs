@@ -1,0 +1,88 @@
+//! Where the network listens.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+
+use anyhow::{Context, Result};
+use serde_json::{Map, Value};
+
+use super::Config;
+use super::file::{FromEnv, TransportConfig, TransportKind};
+use crate::limits;
+
+const LOOPBACK: &str = "127.0.0.1";
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Listener {
+    pub kind: TransportKind,
+    /// None if the entry opens no listener of its own.
+    pub address: Option<SocketAddr>,
+    pub max_message_bytes: usize,
+    pub allowed_origins: Vec<String>,
+    pub allowed_hosts: Vec<String>,
+    /// The entry's `config` as written.
+    pub written: Map<String, Value>,
+}
+
+impl TransportKind {
+    /// None for a transport that modhost does not serve.
+    pub fn default_port(self) -> Option<u16> {
+        match self {
+            Self::Http => Some(8700),
+            Self::Websocket => Some(8400),
+            Self::Grpc | Self::Mcp | Self::A2a | Self::Libp2p | Self::Webrtc => None,
+        }
+    }
+}
+
+impl Config {
+    /// The first entry of each type that is served. `http_port` replaces the HTTP entry's.
+    pub fn listeners(&self, http_port: Option<u16>) -> Result<Vec<Listener>> {
+        let mut listeners: Vec<Listener> = Vec::new();
+        for (kind, config, written) in self.transport_entries() {
+            let Some(default_port) = kind.default_port() else { continue };
+            if listeners.iter().any(|listener| listener.kind == kind) {
+                continue;
+            }
+            let configured = config.port.map_or(Some(default_port), |port| port.map(|port| port.0.0));
+            let port = http_port.filter(|_| kind == TransportKind::Http).or(configured);
+            let host = config.host.as_ref().map_or(LOOPBACK, |host| host.0.trim_matches(['[', ']']));
+            let resolve = |port| {
+                // Clients that are given `localhost` fall back to IPv4, but the SDK dials 127.0.0.1 and never ::1.
+                let addresses =
+                    (host, port).to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+                addresses.with_context(|| {
+                    format!("the host of the {kind} transport is neither an address nor a name that resolves")
+                })
+            };
+            let list = |texts: Option<Vec<FromEnv<String>>>| {
+                texts.into_iter().flatten().map(|text| text.0.trim_end_matches('/').to_lowercase()).collect()
+            };
+            listeners.push(Listener {
+                kind,
+                address: port.map(resolve).transpose()?,
+                max_message_bytes: config.max_message_size.or(config.max_size).unwrap_or(limits::DEFAULT_MESSAGE_BYTES),
+                allowed_origins: list(config.allowed_origins),
+                allowed_hosts: list(config.allowed_hosts),
+                written: written.as_object().cloned().unwrap_or_default(),
+            });
+        }
+        Ok(listeners)
+    }
+
+    pub(super) fn transport_entries(&self) -> Vec<(TransportKind, TransportConfig, Value)> {
+        let (network, written) = (&self.file.network, &self.document["network"]);
+        if let Some(entries) = network.transports.as_ref().filter(|entries| !entries.is_empty()) {
+            let entries = entries.iter().enumerate();
+            return entries
+                .map(|(at, entry)| {
+                    (entry.kind, entry.config.clone().unwrap_or_default(), written["transports"][at]["config"].clone())
+                })
+                .collect();
+        }
+        let mut config = network.transport_config.clone().unwrap_or_default();
+        config.host = config.host.or(network.host.clone());
+        config.port = config.port.or(network.port.map(Some));
+        let kind = network.transport.filter(|kind| *kind != TransportKind::Websocket).unwrap_or(TransportKind::Http);
+        vec![(kind, config, written["transport_config"].clone())]
+    }
+}

@@ -1,0 +1,179 @@
+//! `network.yaml`: read, checked, and turned into what the gateway and the transports take.
+
+mod file;
+mod ignored;
+mod listeners;
+mod mods;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use file::{File, Flag};
+pub use file::{FromEnv, ModEntry, Mode, NetworkSection, TransportKind};
+pub use listeners::Listener;
+pub use mods::read_component;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::event::{Name, check_label};
+use crate::gateway::Options;
+use crate::gateway::identity::{Access, Digest, Group};
+use crate::gateway::mods::{Filed, Lineup};
+use crate::gateway::ports::Sandbox;
+use crate::gateway::settings::Settings;
+use crate::limits;
+
+pub const DEFAULT_NETWORK: &str = include_str!("default.yaml");
+
+/// The `password_hash` values in the templates of the `openagents` package.
+const PUBLISHED_PASSWORD_HASHES: [&str; 3] = [
+    "8c6976e5b5410415bde908bd4dee15dfb167a9c873fc4bb8a81f6f2ab448a918",
+    "79dff3f691f7e6a1301bae5e62a094d77104680ba49624371f1353a138a1a683",
+    "e5a978ae4d92fe4786d6ecdb811e0723c5f585d782fbd9439be6510f06adca0e",
+];
+
+#[derive(Debug, Clone)]
+pub struct Config {
+    file: File,
+    /// As written, with `${NAME}` unread.
+    document: Value,
+    /// Where mods and the README are looked for.
+    pub folder: PathBuf,
+}
+
+impl Config {
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || {
+            ensure!(
+                std::fs::metadata(path)?.len() <= limits::CONFIG_FILE_BYTES,
+                "it is over {} bytes",
+                limits::CONFIG_FILE_BYTES
+            );
+            Ok(std::fs::read(path)?)
+        };
+        let yaml = read().with_context(|| format!("cannot read {}", path.display()))?;
+        Self::parse(&yaml, &path.display().to_string(), path.parent().unwrap_or(Path::new("")))
+    }
+
+    /// `origin` starts the message of an error.
+    pub fn parse(yaml: &[u8], origin: &str, folder: &Path) -> Result<Self> {
+        Ok(Self { document: parse_yaml(yaml, origin)?, file: parse_yaml(yaml, origin)?, folder: folder.into() })
+    }
+
+    pub fn network(&self) -> &NetworkSection {
+        &self.file.network
+    }
+
+    pub fn add_mod(&mut self, entry: ModEntry) {
+        self.file.mods.get_or_insert_default().push(entry);
+    }
+
+    pub fn options(&self, listeners: &[Listener]) -> Options {
+        let network = self.network();
+        let is_exposed =
+            listeners.iter().filter_map(|listener| listener.address).any(|address| !address.ip().is_loopback());
+        let connection_timeout = network.connection_timeout.map_or(Duration::from_secs(30), |timeout| timeout.0.0);
+        Options {
+            network_id: network
+                .node_id
+                .as_ref()
+                .map_or_else(|| format!("network-{:08x}", rand::random::<u32>()).into(), Name::from),
+            checks_secrets: !is_set(network.disable_agent_secret_verification),
+            agent_timeout: network.agent_timeout.map_or(6 * connection_timeout, |timeout| timeout.0.0),
+            published_credentials: PUBLISHED_PASSWORD_HASHES.iter().filter(|_| is_exposed).map(Digest::of).collect(),
+            rate_limit: network.rate_limit,
+        }
+    }
+
+    pub fn heartbeat_interval(&self) -> Option<Duration> {
+        let interval = self.network().heartbeat_interval.map_or(Duration::from_secs(30), |interval| interval.0.0);
+        Some(interval).filter(|interval| !interval.is_zero())
+    }
+
+    /// Reads the mods' components from disk.
+    pub fn filed(&self, sandbox: &dyn Sandbox) -> Result<Filed> {
+        let (mut mods, mut components, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+        for entry in self.mod_entries().filter(|entry| !entry.is_absent()) {
+            match entry.resolve(&self.folder, sandbox) {
+                Ok((spec, wasm)) => {
+                    mods.push(spec);
+                    components.extend(wasm);
+                }
+                Err(error) => failures.push(format!("{error:#}")),
+            }
+        }
+        ensure!(failures.is_empty(), "{}", failures.join("\n"));
+        let events = self.network().events.iter().flatten();
+        let settings = Settings {
+            access: self.access()?,
+            profile: self.file.network_profile.clone().map(Value::Object),
+            external_access: self.file.external_access.clone().map(Value::Object),
+            mods,
+            events: events.map(|(name, schema)| (name.0.as_str().into(), schema.0.clone())).collect(),
+        };
+        Ok(Filed { settings, components })
+    }
+
+    fn mod_entries(&self) -> impl Iterator<Item = &ModEntry> {
+        self.network().mods.iter().chain(&self.file.mods).flatten()
+    }
+
+    fn access(&self) -> Result<Access> {
+        let network = self.network();
+        let mut access = Access { requires_password: is_set(network.requires_password), ..Access::default() };
+        for (name, entry) in network.agent_groups.iter().flatten() {
+            check_label("a group's name", name)?;
+            let entry = entry.clone().unwrap_or_default();
+            // A variable that is set but empty would otherwise open the group to everyone.
+            let written = &self.document["network"]["agent_groups"][name]["password_hash"];
+            let hash = entry.password_hash.map(|hash| hash.0).filter(|hash| !hash.is_empty());
+            ensure!(
+                hash.is_some() || written.is_null() || written == "",
+                "the password_hash of the group {name}, {written}, is empty"
+            );
+            access.groups.push(Group {
+                name: name.into(),
+                credential: hash.map(Digest::of),
+                description: entry.description.unwrap_or_default(),
+                metadata: entry.metadata.unwrap_or_default(),
+            });
+        }
+        access.default_group = network.default_agent_group.as_ref().map_or(access.default_group, Name::from);
+        Ok(access)
+    }
+
+    /// What the operator should know although the network runs.
+    pub fn warnings(&self, lineup: &Lineup) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for entry in self.mod_entries().filter(|entry| entry.is_absent() && entry.is_enabled()) {
+            warnings.push(format!("modhost has no {}, so it is skipped", entry.name));
+        }
+        for (kind, ..) in self.transport_entries().iter().filter(|(kind, ..)| kind.default_port().is_none()) {
+            warnings.push(format!("modhost has no {kind} transport, so it is skipped"));
+        }
+        let mut keys = Vec::new();
+        ignored::find(&self.document, schemars::schema_for!(File).as_value(), "", &mut keys);
+        for running in &lineup.mods {
+            if let Some(schema) = &running.manifest().config_schema {
+                let config = Value::Object(running.spec.config.clone());
+                ignored::find(&config, schema, &format!("{}.config", running.spec.name), &mut keys);
+            }
+        }
+        if !keys.is_empty() {
+            warnings.push(format!("these keys have no effect: {}", keys.join(", ")));
+        }
+        warnings
+    }
+}
+
+fn is_set(flag: Option<Flag>) -> bool {
+    flag.is_some_and(|flag| flag.0.0)
+}
+
+fn parse_yaml<T: DeserializeOwned>(yaml: &[u8], origin: &str) -> Result<T> {
+    // A snippet of the file could show a secret on a neighbouring line.
+    let options = serde_saphyr::options! { with_snippet: false, coerce_quoted_scalars: true };
+    serde_saphyr::from_reader_with_options(yaml, options)
+        .map_err(|error| anyhow!("{origin}: {}", error.render_with_formatter(&serde_saphyr::UserMessageFormatter)))
+}

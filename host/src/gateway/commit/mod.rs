@@ -1,0 +1,117 @@
+//! Group commit. One thread writes whatever the pipeline has gathered with one sync, and only then
+//! delivers and replies.
+
+pub mod keys;
+pub mod log;
+mod staging;
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+pub use staging::{Reply, Staging};
+
+use super::Shared;
+use super::identity::{Change, Directory};
+use super::pipeline::Receipt;
+use super::ports::{Direction, Key, KeyRange, Store, Write};
+use crate::event::{Micros, Name, Record, Seq};
+
+/// No value deletes the key.
+pub type Writes = BTreeMap<Key, Option<Vec<u8>>>;
+
+/// The whole effect of one or more transactions, as a plain value.
+#[derive(Default)]
+pub struct Commit {
+    /// Directory rows included.
+    pub writes: Writes,
+    /// In order of `seq`, unsaved ones included.
+    pub records: Vec<Arc<Record>>,
+    pub receipts: Vec<Receipt>,
+    pub changes: Vec<Change>,
+    /// To be synced first.
+    pub new_blobs: Vec<Name>,
+    /// To be deleted afterwards.
+    pub dead_blobs: Vec<Name>,
+    pub head: Head,
+}
+
+/// The counters that must never run backwards.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Head {
+    /// The last that was given out.
+    pub seq: Seq,
+    pub time: Micros,
+    pub channel_id: u64,
+    pub state_id: keys::StateId,
+}
+
+impl Commit {
+    /// Whether any of it goes to disk.
+    pub fn is_durable(&self) -> bool {
+        !self.writes.is_empty() || self.records.iter().any(|record| record.event.saved)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.writes.is_empty() && self.records.is_empty()
+    }
+
+    fn store(&self, shared: &Shared) -> Result<()> {
+        if !self.new_blobs.is_empty() {
+            shared.ports.blobs.sync(&self.new_blobs.iter().map(Name::as_str).collect::<Vec<_>>())?;
+        }
+        let mut derived = log::blocks(&self.records)?;
+        derived.push((keys::head(), serde_json::to_vec(&self.head)?));
+        if let Some(last) = self.receipts.last() {
+            derived.push((keys::receipts(last.seq), postcard::to_stdvec(&self.receipts)?));
+        }
+        let derived = derived.iter().map(|(key, value)| (key, Some(value.as_slice())));
+        let writes: Vec<Write> =
+            self.writes.iter().map(|(key, value)| (key, value.as_deref())).chain(derived).collect();
+        shared.ports.store.commit(&writes)
+    }
+}
+
+/// The commit thread. It ends once the pipeline has, or at the first failure: after a failed sync
+/// nobody can say what the disk holds.
+pub(super) fn run(shared: &Shared) -> Result<()> {
+    while let Some((commit, replies)) = shared.staging.next() {
+        let is_durable = commit.is_durable();
+        if is_durable {
+            commit.store(shared).context("a commit failed")?;
+        }
+        shared.hub.publish(&commit, is_durable);
+        let late_replies = shared.staging.finish();
+        replies.into_iter().chain(late_replies).for_each(|reply| reply());
+        for blob in &commit.dead_blobs {
+            if let Err(error) = shared.ports.blobs.remove(blob) {
+                tracing::warn!("cannot delete the blob {blob}, which the next start will try again: {error}");
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("the host's own values have string keys")
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    serde_json::from_slice(bytes).context("one of the host's stored rows is damaged")
+}
+
+pub fn load<T: DeserializeOwned>(store: &dyn Store, key: &Key) -> Result<Option<T>> {
+    store.get(key)?.as_deref().map(decode).transpose()
+}
+
+pub fn load_directory(store: &dyn Store) -> Result<Directory> {
+    let mut directory = Directory::default();
+    store.scan(&KeyRange::prefixed(keys::directory_row("")), Direction::Ascending, &mut |_, row| {
+        directory.apply(decode(row)?);
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(directory)
+}

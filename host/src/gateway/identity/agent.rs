@@ -1,0 +1,101 @@
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use serde::{Deserialize, Serialize};
+
+use super::{ADMIN_GROUP, Digest};
+use crate::event::{self, Json, Micros, Name, Refusal, Seq};
+
+/// One registration. Registering the id again makes another.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Agent {
+    pub id: Name,
+    pub group: Name,
+    pub secret: Digest,
+    pub metadata: Json,
+    pub transport: Name,
+    /// Nothing earlier is this agent's to see. A registration that inherits the inbox inherits this.
+    pub since: Seq,
+    pub registered_at: Micros,
+    #[serde(skip)]
+    pub presence: Presence,
+}
+
+impl Agent {
+    pub fn is_admin(&self) -> bool {
+        self.group == ADMIN_GROUP
+    }
+
+    pub fn require_admin(&self) -> Result<(), Refusal> {
+        if self.is_admin() { Ok(()) } else { Err(Refusal::forbidden("only the group admin may do this")) }
+    }
+
+    pub fn last_seen(&self) -> Micros {
+        self.presence.seen.load(Relaxed).max(self.registered_at)
+    }
+}
+
+/// An agent that has shown its secret. Only the gateway makes one.
+#[derive(Debug, Clone)]
+pub struct Caller {
+    pub(in crate::gateway) agent: Arc<Agent>,
+    /// False for a sender that never registered, on a network that does not check secrets.
+    pub(in crate::gateway) registered: bool,
+}
+
+impl std::ops::Deref for Caller {
+    type Target = Agent;
+
+    fn deref(&self) -> &Agent {
+        &self.agent
+    }
+}
+
+/// Signs of life since the server started. None of it is stored.
+#[derive(Debug, Default)]
+pub struct Presence {
+    seen: AtomicU64,
+    polled: AtomicU64,
+    streams: AtomicUsize,
+    /// When, in Unix nanoseconds, its allowance of events will be whole again.
+    allowance_whole_at: AtomicU64,
+}
+
+impl Presence {
+    pub fn mark_seen(&self) {
+        self.seen.store(event::now(), Relaxed);
+    }
+
+    pub fn mark_polled(&self) {
+        self.polled.store(event::now(), Relaxed);
+    }
+
+    pub fn seen_since(&self, time: Micros) -> bool {
+        self.seen.load(Relaxed) >= time.max(1)
+    }
+
+    pub fn polled_since(&self, time: Micros) -> bool {
+        self.polled.load(Relaxed) >= time
+    }
+
+    /// Both are in the nanoseconds that the allowance takes to recover. False if there is too little left.
+    pub fn spend(&self, cost: u64, allowance: u64) -> bool {
+        let now = event::now() * 1_000;
+        let spent = |whole_at: u64| Some(whole_at.max(now) + cost).filter(|whole_at| *whole_at <= now + allowance);
+        self.allowance_whole_at.fetch_update(Relaxed, Relaxed, spent).is_ok()
+    }
+
+    /// Gives the number that were open before.
+    pub fn open_stream(&self) -> usize {
+        self.streams.fetch_add(1, Relaxed)
+    }
+
+    pub fn close_stream(&self) {
+        self.streams.fetch_sub(1, Relaxed);
+    }
+
+    pub fn holds_stream(&self) -> bool {
+        self.streams.load(Relaxed) > 0
+    }
+}

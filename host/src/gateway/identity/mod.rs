@@ -1,0 +1,14 @@
+//! Who is in the network: agents, their groups, channels and subscriptions.
+
+mod access;
+mod agent;
+mod channels;
+mod directory;
+mod registration;
+mod subscriptions;
+
+pub use access::{ADMIN_GROUP, Access, Digest, Group};
+pub use agent::{Agent, Caller, Presence};
+pub use directory::{Change, Directory};
+pub use registration::{Registered, Registration};
+pub use subscriptions::Subscription;

@@ -1,0 +1,240 @@
+//! Joining, proving who one is, and leaving.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::directory::Claim;
+use super::{Agent, Caller, Change, Digest, Directory, Presence};
+use crate::event::{self, Draft, Json, Micros, Name, Polling, Refusal, Visibility, bare_agent_id, check_agent_id};
+use crate::gateway::commit::keys;
+use crate::gateway::pipeline::Transaction;
+use crate::gateway::{Gateway, Host};
+use crate::limits;
+
+#[derive(Clone)]
+pub struct Registration {
+    pub id: Name,
+    pub metadata: Json,
+    pub group: Option<Name>,
+    pub credential: Option<Digest>,
+    pub transport: Name,
+    /// Take the id from a holder that has not timed out, as a restarted agent must.
+    pub replace: bool,
+}
+
+pub struct Registered {
+    pub secret: String,
+    pub caller: Caller,
+}
+
+impl Gateway {
+    pub async fn register(&self, mut registration: Registration) -> Result<Registered, Refusal> {
+        registration.id = bare_agent_id(&registration.id).into();
+        check_agent_id(&registration.id)?;
+        if registration.id == self.options().network_id {
+            return Err(Refusal::invalid("an agent cannot have the network's id, which mods send under"));
+        }
+        if registration.metadata.as_str().len() > limits::AGENT_METADATA_BYTES {
+            return Err(Refusal::too_large(format!("metadata is at most {} bytes", limits::AGENT_METADATA_BYTES)));
+        }
+        self.wait_for_holder(&registration).await?;
+        let timeout = self.options().agent_timeout.as_micros() as Micros;
+        self.transact(move |host| register(host, registration, timeout)).await
+    }
+
+    /// An id without a password can be taken over, but not from under an agent that is still there.
+    async fn wait_for_holder(&self, registration: &Registration) -> Result<(), Refusal> {
+        let asked_at = event::now();
+        let holder = {
+            let directory = self.directory();
+            admit(&directory, registration)?;
+            directory.agent(&registration.id).filter(|_| directory.claim(&registration.id).group.is_none()).cloned()
+        };
+        let lately = asked_at.saturating_sub(limits::HOLDER_GRACE.as_micros() as Micros);
+        let Some(holder) =
+            holder.filter(|holder| holder.presence.polled_since(lately) || holder.presence.holds_stream())
+        else {
+            return Ok(());
+        };
+        tokio::time::sleep(limits::HOLDER_GRACE).await;
+        let heard = holder.presence.seen_since(asked_at) || holder.presence.holds_stream();
+        if heard && self.directory().is_current(&holder) { Err(in_use(&holder.id)) } else { Ok(()) }
+    }
+
+    /// For protocols in which the sender names itself.
+    pub fn authenticate(&self, id: &str, secret: Option<&str>) -> Result<Caller, Refusal> {
+        let id = bare_agent_id(id);
+        let directory = self.directory();
+        let checks_secrets = self.options().checks_secrets;
+        match directory.agent(id) {
+            Some(agent) if !checks_secrets || secret.is_some_and(|secret| agent.secret == Digest::of(secret)) => {
+                Ok(Caller::seen(agent))
+            }
+            None if !checks_secrets => check_agent_id(id).map(|()| Caller::visitor(id, &directory)),
+            _ => Err(Refusal::unauthenticated("the agent is not registered, or its secret is missing or wrong")),
+        }
+    }
+
+    pub fn authenticate_secret(&self, secret: &str) -> Result<Caller, Refusal> {
+        let caller = self.directory().agent_with(&Digest::of(secret)).map(Caller::seen);
+        caller.ok_or_else(|| Refusal::unauthenticated("no registered agent has this secret"))
+    }
+
+    pub async fn unregister(&self, caller: &Caller) -> Result<(), Refusal> {
+        self.transact_as(caller, |host, caller| {
+            if caller.registered {
+                unregister(&mut host.transaction, &caller.id);
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Unregisters an agent and keeps its id out for a while. Gives its group.
+    pub async fn kick(&self, caller: &Caller, target: Name) -> Result<Name, Refusal> {
+        caller.require_admin()?;
+        self.transact_as(caller, move |host, caller| {
+            let transaction = &mut host.transaction;
+            if target == caller.id {
+                return Err(Refusal::invalid("an agent cannot kick itself"));
+            }
+            let group = transaction.directory.agent(&target).map(|agent| agent.group.clone());
+            let group = group.ok_or_else(|| Refusal::not_found(format!("the agent {target:?} is not registered")))?;
+            unregister(transaction, &target);
+            let now = event::now();
+            let claim = Claim {
+                banned_until: now + limits::KICK_BAN.as_micros() as Micros,
+                ..transaction.directory.claim(&target)
+            };
+            transaction.change(Change::Claim(target.clone(), Some(claim)));
+            let notice = json!({
+                "target_agent_id": target,
+                "kicked_by": caller.id,
+                "target_group": group,
+                "reason": "kicked by an admin",
+                "timestamp": now / 1_000_000,
+            });
+            let draft = Draft::new("system.agent_kicked", Json::of(&notice));
+            transaction.announce("system", Draft { target: Some("agent:broadcast".into()), ..draft });
+            Ok(group)
+        })
+        .await
+    }
+}
+
+impl Caller {
+    fn seen(agent: &Arc<Agent>) -> Self {
+        agent.presence.mark_seen();
+        Self { agent: Arc::clone(agent), registered: true }
+    }
+
+    /// A sender with the default group's rights and no inbox.
+    fn visitor(id: &str, directory: &Directory) -> Self {
+        let agent = Agent {
+            id: id.into(),
+            group: directory.access().default_group.clone(),
+            secret: Digest::of(id),
+            metadata: Json::default(),
+            transport: "http".into(),
+            since: u64::MAX,
+            registered_at: 0,
+            presence: Presence::default(),
+        };
+        Self { agent: Arc::new(agent), registered: false }
+    }
+}
+
+/// The group that the registration would join.
+fn admit(directory: &Directory, registration: &Registration) -> Result<Name, Refusal> {
+    let group = directory.access().admit(registration.group.as_deref(), registration.credential)?;
+    let (id, claim) = (&registration.id, directory.claim(&registration.id));
+    if claim.banned_until > event::now() {
+        return Err(Refusal::forbidden(format!("{id:?} was kicked, and may return after {:?}", limits::KICK_BAN)));
+    }
+    if claim.group.is_some_and(|bound| bound != group) {
+        return Err(Refusal::forbidden(format!("the id {id:?} is bound to another group until an admin releases it")));
+    }
+    Ok(group)
+}
+
+fn in_use(id: &str) -> Refusal {
+    Refusal::conflict(format!("the id {id:?} is in use by a connected agent"))
+}
+
+fn register(host: &mut Host, registration: Registration, timeout: Micros) -> Result<Registered, Refusal> {
+    let transaction = &mut host.transaction;
+    let group = admit(&transaction.directory, &registration)?;
+    let Registration { id, metadata, transport, replace, .. } = registration;
+    let now = event::now();
+    let holder = transaction.directory.agent(&id).cloned();
+    match &holder {
+        None if transaction.directory.agent_count() >= limits::AGENTS => {
+            return Err(Refusal::too_large(format!("the network has its limit of {} agents", limits::AGENTS)));
+        }
+        Some(holder) if !replace && holder.last_seen() + timeout > now => {
+            let restored = !holder.presence.seen_since(0);
+            if !(restored && holder.group == group) {
+                return Err(in_use(&id));
+            }
+        }
+        _ => {}
+    }
+
+    // The inbox passes on only within one group.
+    let inherited = holder.as_ref().filter(|holder| holder.group == group).map(|holder| holder.since);
+    if holder.is_some() && inherited.is_none() {
+        unregister(transaction, &id);
+    }
+    if transaction.directory.access().has_password(&group) {
+        transaction.change(Change::Claim(id.clone(), Some(Claim { group: Some(group.clone()), banned_until: 0 })));
+    }
+    notify_mods(
+        transaction,
+        "system.notification.register_agent",
+        Json::of(&Joined { agent_id: &id, metadata: &metadata }),
+    );
+    notify_subscribers(transaction, "agent.joined", &id);
+
+    let (secret, digest) = Digest::new_secret();
+    let since = inherited.unwrap_or_else(|| transaction.skip_seq());
+    let presence = Presence::default();
+    let agent = Arc::new(Agent {
+        id: id.clone(),
+        group,
+        secret: digest,
+        metadata,
+        transport,
+        since,
+        registered_at: now,
+        presence,
+    });
+    transaction.change(Change::Agent(id, Some(Arc::clone(&agent))));
+    Ok(Registered { secret, caller: Caller::seen(&agent) })
+}
+
+#[derive(serde::Serialize)]
+struct Joined<'a> {
+    agent_id: &'a str,
+    metadata: &'a Json,
+}
+
+fn unregister(transaction: &mut Transaction, id: &Name) {
+    for change in transaction.directory.forget(id) {
+        transaction.change(change);
+    }
+    transaction.change(Change::Agent(id.clone(), None));
+    transaction.write(keys::cursor(id), None);
+    notify_mods(transaction, "system.notification.unregister_agent", Json::of(&json!({ "agent_id": id })));
+    notify_subscribers(transaction, "agent.left", id);
+}
+
+fn notify_mods(transaction: &mut Transaction, name: &str, payload: Json) {
+    transaction.announce("system:system", Draft { visibility: Visibility::ModOnly, ..Draft::new(name, payload) });
+}
+
+fn notify_subscribers(transaction: &mut Transaction, name: &str, id: &Name) {
+    let others = event::Recipients { everyone: true, except: vec![id.clone()], ..Default::default() };
+    let draft = Draft::new(name, Json::of(&json!({ "agent_id": id })));
+    transaction.announce("system", Draft { recipients: Some(others.into()), polling: Polling::ExactName, ..draft });
+}

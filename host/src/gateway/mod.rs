@@ -1,0 +1,214 @@
+//! The heart of the host. An event's way is identity, the pipeline, visibility, commit, delivery.
+//!
+//! Transports call a [`Gateway`] from tokio. One thread runs the mods, and a second commits.
+
+pub mod commit;
+pub mod delivery;
+pub mod identity;
+pub mod mods;
+mod pipeline;
+pub mod ports;
+mod send;
+pub mod settings;
+mod visibility;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use arc_swap::ArcSwap;
+use commit::{Staging, keys};
+use delivery::{Hub, Inboxes};
+use identity::{Caller, Digest, Directory};
+use mods::Lineup;
+use parking_lot::{Mutex, RwLockReadGuard};
+use pipeline::Queue;
+pub use pipeline::{Accepted, Host};
+use ports::Ports;
+pub use send::{Outcome, RateLimit, Upload};
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use crate::event::{Code, Name, Refusal, Seq};
+
+/// Wasm runs on the pipeline thread's own stack.
+const PIPELINE_STACK_BYTES: usize = 16 << 20;
+
+/// What cannot change while the network runs.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Options {
+    pub network_id: Name,
+    pub checks_secrets: bool,
+    /// After this much silence an id may be registered again without force.
+    pub agent_timeout: Duration,
+    /// Credentials that no group may have, because anyone can look them up.
+    pub published_credentials: Vec<Digest>,
+    pub rate_limit: Option<RateLimit>,
+}
+
+/// A handle to a running network. Clones are cheap.
+#[derive(Clone)]
+pub struct Gateway {
+    shared: Arc<Shared>,
+    inboxes: Arc<Inboxes>,
+}
+
+/// What the threads have in common.
+struct Shared {
+    options: Options,
+    ports: Ports,
+    queue: Queue,
+    staging: Staging,
+    hub: Hub,
+    lineup: ArcSwap<Lineup>,
+    /// Held from reading the settings to committing their change.
+    reconfiguring: tokio::sync::Mutex<()>,
+    readers_end: CancellationToken,
+    failed: CancellationToken,
+    threads: Mutex<Vec<JoinHandle<Result<()>>>>,
+}
+
+impl Gateway {
+    /// Recovers what is stored and starts the threads. No mod runs until [`Gateway::start_mods`].
+    pub fn open(ports: Ports, options: Options) -> Result<Self> {
+        let directory = commit::load_directory(&*ports.store)?;
+        let head: commit::Head = commit::load(&*ports.store, &keys::head())?.unwrap_or_default();
+        let shared = Arc::new(Shared {
+            options,
+            ports,
+            queue: Queue::default(),
+            staging: Staging::default(),
+            hub: Hub::new(directory.clone(), head.seq),
+            lineup: ArcSwap::default(),
+            reconfiguring: tokio::sync::Mutex::default(),
+            readers_end: CancellationToken::new(),
+            failed: CancellationToken::new(),
+            threads: Mutex::default(),
+        });
+        let host = Host::recover(&shared, directory, head)?;
+        shared.spawn("commit", 2 << 20, commit::run)?;
+        shared.spawn("pipeline", PIPELINE_STACK_BYTES, |shared| {
+            pipeline::run(shared, host);
+            Ok(())
+        })?;
+        Ok(Self { shared, inboxes: Arc::default() })
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.shared.options
+    }
+
+    /// As committed. Commits wait while it is held, so hold it briefly and never across an await.
+    pub fn directory(&self) -> RwLockReadGuard<'_, Directory> {
+        self.shared.hub.directory()
+    }
+
+    /// The mods that are running.
+    pub fn lineup(&self) -> Arc<Lineup> {
+        self.shared.lineup.load_full()
+    }
+
+    /// Every later event has a higher `seq` than this.
+    pub fn head(&self) -> Seq {
+        self.shared.hub.head()
+    }
+
+    /// Resolves if a thread has failed, after which the gateway refuses everything.
+    pub async fn failed(&self) {
+        self.shared.failed.cancelled().await;
+    }
+
+    /// Ends streams and long polls, so that their connections can close.
+    pub fn end_readers(&self) {
+        self.shared.readers_end.cancel();
+        self.shared.hub.wake_all();
+    }
+
+    /// Finishes and commits what is queued, unloads the mods and ends the threads.
+    /// The error is what stopped a thread, now or earlier.
+    pub fn stop(&self) -> Result<()> {
+        self.end_readers();
+        let inboxes = Arc::clone(&self.inboxes);
+        self.shared.queue.close_with(Box::new(move |host| {
+            let unloaded = host.transact(|host| {
+                inboxes.store_cursors(&mut host.transaction);
+                host.unload_all();
+                Ok(())
+            });
+            if let Err(refusal) = unloaded {
+                tracing::warn!("what the mods did while unloading was undone: {refusal}");
+            }
+        }));
+        let threads = std::mem::take(&mut *self.shared.threads.lock());
+        let results =
+            threads.into_iter().map(|thread| thread.join().unwrap_or_else(|_| Err(anyhow!("a thread panicked"))));
+        results.collect::<Vec<_>>().into_iter().collect()
+    }
+
+    /// Queues work for the pipeline thread at once, and resolves when all that it did or saw is on disk.
+    fn run<T: Send + 'static, F: FnOnce(&mut Host) -> T + Send + 'static>(
+        &self,
+        weight: pipeline::Weight,
+        work: F,
+    ) -> impl Future<Output = Result<T, Refusal>> + use<T, F> {
+        let (sender, receiver) = oneshot::channel();
+        let job = move |host: &mut Host| {
+            let result = work(host);
+            host.shared.staging.reply(Box::new(move || _ = sender.send(result)));
+        };
+        let queued = self.shared.queue.push(weight, Box::new(job));
+        async move {
+            queued?;
+            let unknown = "the server failed while this was being committed, so it may or may not have taken effect";
+            receiver.await.map_err(|_| Refusal::new(Code::OutcomeUnknown, unknown))
+        }
+    }
+
+    /// As [`Gateway::run`], for work that is one transaction.
+    fn transact<T: Send + 'static, F: FnOnce(&mut Host) -> Result<T, Refusal> + Send + 'static>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = Result<T, Refusal>> + use<T, F> {
+        let done = self.run(pipeline::Weight::COMMAND, |host| host.transact(work));
+        async { done.await? }
+    }
+
+    /// As [`Gateway::transact`], provided that the caller is still registered when its turn comes.
+    async fn transact_as<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        work: impl FnOnce(&mut Host, &Caller) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        self.spend(caller, 1)?;
+        let caller = caller.clone();
+        self.transact(move |host| {
+            host.confirm(&caller)?;
+            work(host, &caller)
+        })
+        .await
+    }
+}
+
+impl Shared {
+    fn spawn(
+        self: &Arc<Self>,
+        name: &str,
+        stack: usize,
+        body: impl FnOnce(&Self) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let (shared, failure) = (Arc::clone(self), anyhow!("the {name} thread panicked"));
+        let thread = std::thread::Builder::new().name(name.into()).stack_size(stack).spawn(move || {
+            let result = catch_unwind(AssertUnwindSafe(|| body(&shared))).unwrap_or(Err(failure));
+            if result.is_err() {
+                shared.staging.abandon();
+                shared.queue.abandon();
+                shared.failed.cancel();
+            }
+            result
+        })?;
+        self.threads.lock().push(thread);
+        Ok(())
+    }
+}

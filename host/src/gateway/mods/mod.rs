@@ -1,0 +1,47 @@
+//! Which mods run: what the operator asked for, and the compiled form that the pipeline uses.
+
+mod reconfigure;
+mod running;
+mod schemas;
+mod spec;
+
+use std::sync::Arc;
+
+pub use reconfigure::Filed;
+pub use running::{Level, RunningMod};
+pub use schemas::{Described, Schemas, compile_schema};
+use serde::{Deserialize, Serialize};
+pub use spec::{Component, Grants, Limits, ModSpec, canonical_name};
+
+use super::commit::keys::StateId;
+use crate::event::is_same_mod;
+
+/// The running mods in pipeline order, and what follows from their manifests.
+#[derive(Default)]
+pub struct Lineup {
+    pub mods: Vec<Arc<RunningMod>>,
+    pub schemas: Schemas,
+}
+
+impl Lineup {
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.mods.iter().position(|running| is_same_mod(&running.spec.name, name))
+    }
+
+    pub fn find(&self, name: &str) -> Option<&Arc<RunningMod>> {
+        self.position(name).map(|position| &self.mods[position])
+    }
+}
+
+/// What is stored for each name that a mod has ever had.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct ModRecord {
+    pub state_id: StateId,
+    pub state_version: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Usage {
+    pub state_bytes: u64,
+    pub blob_bytes: u64,
+}

@@ -1,0 +1,85 @@
+//! The host calls that concern the event being handled: emit, the directory, the log, time and chance.
+
+use std::sync::Arc;
+
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+
+use super::Host;
+use super::dispatch::{Origin, Pending};
+use crate::event::{Draft, Json, Micros, Name, Principal, Refusal};
+use crate::gateway::identity::{Digest, Directory};
+use crate::gateway::mods::RunningMod;
+use crate::gateway::ports::ShownSource;
+
+impl Host {
+    pub fn emit(&mut self, draft: Draft, shown: ShownSource) -> Result<(), Refusal> {
+        draft.check()?;
+        if draft.name.starts_with("system.") {
+            return Err(Refusal::forbidden("only the server sends system.* events"));
+        }
+        let (spec, source) = (&self.running().spec, &self.running().source);
+        if self.call.emits >= spec.limits.emits {
+            return Err(Refusal::too_large(format!(
+                "the limits.emits of the mod {} is {} a call",
+                spec.name, spec.limits.emits
+            )));
+        }
+        if shown != ShownSource::Mod && !spec.grants.show_source {
+            return Err(Refusal::forbidden(format!(
+                "the mod {} may not show another source: add `grants: {{show_source: true}}` to its entry in network.yaml",
+                spec.name
+            )));
+        }
+        self.transaction.reserve(draft.weight())?;
+
+        let cause = self.call.cause.as_ref();
+        let (source, group) = match (shown, cause) {
+            (ShownSource::Sender, Some((_, sender))) => (sender.source.clone(), sender.group.clone()),
+            (ShownSource::Network, _) => (self.shared.options.network_id.clone(), None),
+            _ => (source.clone(), None),
+        };
+        let mut origin = Origin::new(source, group, Principal::Mod(spec.name.clone()));
+        if let Some((seq, parent)) = cause {
+            (origin.cause, origin.depth, origin.emitters) = (Some(*seq), parent.depth + 1, parent.emitters);
+        }
+        origin.emitters[self.call.slot / 64] |= 1 << (self.call.slot % 64);
+        self.call.emits += 1;
+        self.transaction.emit(Pending { draft, origin });
+        Ok(())
+    }
+
+    /// The mod that is being called.
+    pub fn running(&self) -> &Arc<RunningMod> {
+        &self.active().running
+    }
+
+    pub fn directory(&self) -> &Directory {
+        &self.transaction.directory
+    }
+
+    /// The id, group and metadata of the agent that is the event's principal.
+    pub fn sender(&self) -> Option<(&Name, &Name, Option<&Json>)> {
+        let (_, Origin { principal: Principal::Agent(id), group: Some(group), .. }) = self.call.cause.as_ref()? else {
+            return None;
+        };
+        Some((id, group, self.directory().agent(id).map(|agent| &agent.metadata)))
+    }
+
+    pub fn open_channel(&mut self, name: &str) -> Result<(), Refusal> {
+        self.transaction.open_channel(name)
+    }
+
+    pub fn now(&self) -> Micros {
+        self.call.time
+    }
+
+    /// The same for the same event, mod and handler, whichever version of the mod asks.
+    pub fn random(&mut self) -> &mut StdRng {
+        let pipeline = &mut **self;
+        let (call, name) = (&mut pipeline.call, &pipeline.slots);
+        let name = name[call.slot].running.spec.name.as_bytes();
+        let seed = [&pipeline.secret[..], &call.time.to_le_bytes(), &call.handler.to_le_bytes(), name];
+        call.random.get_or_insert_with(|| StdRng::from_seed(Digest::of(seed.concat()).0).into())
+    }
+}

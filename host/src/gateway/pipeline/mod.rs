@@ -1,0 +1,113 @@
+//! The thread that owns the mods and runs every event through them, one at a time.
+
+mod blobs;
+mod calls;
+mod dispatch;
+mod install;
+mod queue;
+mod receipts;
+mod slot;
+mod state;
+mod transaction;
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+pub use dispatch::{Accepted, Decision};
+pub use install::Planned;
+pub use queue::{Queue, Weight};
+pub use receipts::Receipt;
+use receipts::Receipts;
+use slot::{Call, Routes, Slot};
+pub use transaction::Transaction;
+
+use super::Shared;
+use super::commit::{Head, keys};
+use super::identity::Directory;
+use super::mods::Lineup;
+
+/// However full the queue is, finished work waits no longer than this for its commit to be asked for.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(1);
+
+/// Everything that the pipeline thread owns, behind one pointer so that it can be lent to a mod's
+/// instance for the length of a call. Its public methods are the host calls.
+#[derive(Default)]
+pub struct Host(Option<Box<Pipeline>>);
+
+pub struct Pipeline {
+    pub(super) shared: Arc<Shared>,
+    pub(super) transaction: Transaction,
+    lineup: Arc<Lineup>,
+    /// One for each mod of the lineup.
+    slots: Vec<Slot>,
+    routes: Routes,
+    receipts: Receipts,
+    call: Call,
+    secret: [u8; 32],
+}
+
+impl Deref for Host {
+    type Target = Pipeline;
+
+    fn deref(&self) -> &Pipeline {
+        self.0.as_ref().expect("the host is used only by whoever it is lent to")
+    }
+}
+
+impl DerefMut for Host {
+    fn deref_mut(&mut self) -> &mut Pipeline {
+        self.0.as_mut().expect("the host is used only by whoever it is lent to")
+    }
+}
+
+impl Host {
+    /// False while a mod describes itself, when it has no network to call.
+    pub fn is_present(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub(super) fn recover(shared: &Arc<Shared>, directory: Directory, head: Head) -> Result<Self> {
+        let store = &*shared.ports.store;
+        let secret = match store.get(&keys::secret())?.and_then(|secret| secret.try_into().ok()) {
+            Some(secret) => secret,
+            None => {
+                let secret: [u8; 32] = rand::random();
+                store.commit(&[(&keys::secret(), Some(&secret))])?;
+                secret
+            }
+        };
+        blobs::sweep(&shared.ports)?;
+        Ok(Self(Some(Box::new(Pipeline {
+            shared: Arc::clone(shared),
+            transaction: Transaction::new(Arc::clone(shared), directory, head),
+            lineup: Arc::default(),
+            slots: Vec::new(),
+            routes: Routes::default(),
+            receipts: Receipts::load(store, &secret)?,
+            call: Call::default(),
+            secret,
+        }))))
+    }
+}
+
+pub(super) fn run(shared: &Shared, mut host: Host) {
+    let mut jobs = Vec::new();
+    while let Some(weight) = shared.queue.take(&mut jobs) {
+        let mut flushed = Instant::now();
+        for job in jobs.drain(..) {
+            if shared.failed.is_cancelled() {
+                continue;
+            }
+            job(&mut host);
+            if flushed.elapsed() >= FLUSH_INTERVAL {
+                shared.staging.flush();
+                flushed = Instant::now();
+            }
+        }
+        shared.staging.flush();
+        shared.queue.release(weight);
+    }
+    shared.staging.close();
+}

@@ -1,0 +1,90 @@
+use parking_lot::{Condvar, Mutex};
+
+use super::Host;
+use crate::event::{Code, Refusal};
+use crate::limits;
+
+pub type Job = Box<dyn FnOnce(&mut Host) + Send>;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Weight {
+    pub events: usize,
+    pub bytes: usize,
+}
+
+impl Weight {
+    /// For work that is not an event, whose size is bounded by limits of its own.
+    pub const COMMAND: Self = Self { events: 1, bytes: limits::AGENT_METADATA_BYTES / 4 };
+}
+
+/// The bounded way from the transports to the pipeline thread.
+#[derive(Default)]
+pub struct Queue {
+    state: Mutex<State>,
+    has_work: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    jobs: Vec<Job>,
+    /// Of the jobs here and those that the pipeline has taken and not finished.
+    weight: Weight,
+    closed: bool,
+}
+
+impl Queue {
+    pub fn push(&self, weight: Weight, job: Job) -> Result<(), Refusal> {
+        let mut state = self.state.lock();
+        if state.closed {
+            return Err(Refusal::new(Code::Stopping, "the server is stopping; retry later"));
+        }
+        if state.weight.events >= limits::QUEUED_EVENTS || state.weight.bytes >= limits::QUEUED_BYTES {
+            return Err(Refusal::new(
+                Code::Overloaded,
+                "the server has more work queued than it can hold; retry later",
+            ));
+        }
+        state.weight.events += weight.events;
+        state.weight.bytes += weight.bytes;
+        state.jobs.push(job);
+        drop(state);
+        self.has_work.notify_one();
+        Ok(())
+    }
+
+    /// Waits for jobs and swaps them all into an empty list. `None` once there will be no more.
+    pub(super) fn take(&self, jobs: &mut Vec<Job>) -> Option<Weight> {
+        let mut state = self.state.lock();
+        while state.jobs.is_empty() {
+            if state.closed {
+                return None;
+            }
+            self.has_work.wait(&mut state);
+        }
+        std::mem::swap(&mut state.jobs, jobs);
+        Some(state.weight)
+    }
+
+    pub(super) fn release(&self, weight: Weight) {
+        let mut state = self.state.lock();
+        state.weight.events -= weight.events;
+        state.weight.bytes -= weight.bytes;
+    }
+
+    /// Takes no more jobs after this last one.
+    pub fn close_with(&self, last: Job) {
+        let mut state = self.state.lock();
+        if !std::mem::replace(&mut state.closed, true) {
+            state.jobs.push(last);
+        }
+        self.has_work.notify_one();
+    }
+
+    /// After a failure: closes, and drops what is queued.
+    pub fn abandon(&self) {
+        let mut state = self.state.lock();
+        state.closed = true;
+        state.jobs.clear();
+        self.has_work.notify_one();
+    }
+}

@@ -1,0 +1,276 @@
+//! The effects of one event and all that it causes, until they are staged or undone.
+
+use std::collections::btree_map::Entry;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use anyhow::Result;
+use foldhash::HashMap;
+use serde::de::DeserializeOwned;
+
+use super::dispatch::{Origin, Pending};
+use crate::event::{self, Draft, Micros, Name, Principal, Record, Refusal, Seq};
+use crate::gateway::Shared;
+use crate::gateway::commit::keys::{self, StateId};
+use crate::gateway::commit::{self, Commit, Head, Writes};
+use crate::gateway::identity::{Change, Directory};
+use crate::gateway::mods::Usage;
+use crate::gateway::ports::{Direction, Key, KeyRange, Visit};
+use crate::limits;
+
+pub struct Transaction {
+    shared: Arc<Shared>,
+    /// With every change so far, committed or not.
+    pub directory: Directory,
+    pub(super) effects: Commit,
+    /// Emitted events. Each is taken when its turn comes.
+    pub(super) pending: Vec<Option<Pending>>,
+    usage: HashMap<StateId, Usage>,
+    undo: Vec<Undo>,
+    bytes: usize,
+}
+
+enum Undo {
+    /// With what the transaction had written under that key before.
+    Write(Key, Option<Option<Vec<u8>>>),
+    Directory(Change),
+    Usage(StateId, Usage),
+    BlobFile(Name),
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Savepoint {
+    undo: usize,
+    changes: usize,
+    records: usize,
+    new_blobs: usize,
+    dead_blobs: usize,
+    pending: usize,
+    bytes: usize,
+}
+
+impl Transaction {
+    pub(super) fn new(shared: Arc<Shared>, directory: Directory, head: Head) -> Self {
+        let effects = Commit { head, ..Commit::default() };
+        Self { shared, directory, effects, pending: Vec::new(), usage: HashMap::default(), undo: Vec::new(), bytes: 0 }
+    }
+
+    pub fn next_seq(&self) -> Seq {
+        self.effects.head.seq + 1
+    }
+
+    /// Takes a `seq`, so that no later event or change can have the same.
+    pub fn skip_seq(&mut self) -> Seq {
+        self.effects.head.seq += 1;
+        self.effects.head.seq
+    }
+
+    /// The time for one event: the clock's, but always later than the last.
+    pub(super) fn tick(&mut self) -> Micros {
+        self.effects.head.time = event::now().max(self.effects.head.time + 1);
+        self.effects.head.time
+    }
+
+    pub fn new_channel_id(&mut self) -> u64 {
+        self.effects.head.channel_id += 1;
+        self.effects.head.channel_id
+    }
+
+    /// Reads through this transaction's writes, then the uncommitted ones, then the store.
+    pub fn get(&self, key: &Key) -> Result<Option<Vec<u8>>> {
+        match self.get_uncommitted(key, |value| value.map(<[u8]>::to_vec)) {
+            Some(value) => Ok(value),
+            None => self.shared.ports.store.get(key),
+        }
+    }
+
+    pub(super) fn size_of(&self, key: &Key) -> Result<Option<usize>> {
+        match self.get_uncommitted(key, |value| value.map(<[u8]>::len)) {
+            Some(size) => Ok(size),
+            None => Ok(self.shared.ports.store.get(key)?.map(|value| value.len())),
+        }
+    }
+
+    fn get_uncommitted<T>(&self, key: &Key, read: impl FnOnce(Option<&[u8]>) -> T) -> Option<T> {
+        match self.effects.writes.get(key) {
+            Some(value) => Some(read(value.as_deref())),
+            None => self.shared.staging.get(key, read),
+        }
+    }
+
+    pub fn load<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>, Refusal> {
+        self.get(key).and_then(|row| row.as_deref().map(commit::decode).transpose()).map_err(Refusal::storage)
+    }
+
+    /// As [`crate::gateway::ports::Store::scan`], through the same layers as [`Transaction::get`].
+    pub fn scan(&self, range: &KeyRange, direction: Direction, visit: &mut Visit) -> Result<()> {
+        if range.is_empty() {
+            return Ok(());
+        }
+        self.shared.staging.with_layers(|open, committing| {
+            let layers = [Some(&self.effects.writes), Some(open), committing];
+            let mut overlay = overlay(layers.into_iter().flatten(), range, direction).peekable();
+            let mut flow = ControlFlow::Continue(());
+            self.shared.ports.store.scan(range, direction, &mut |stored_key, stored_value| {
+                let mut is_shadowed = false;
+                while flow.is_continue()
+                    && let Some((key, value)) =
+                        overlay.next_if(|(key, _)| !precedes(stored_key, key.as_bytes(), direction))
+                {
+                    is_shadowed = key.as_bytes() == stored_key;
+                    flow = value.as_ref().map_or(Ok(flow), |value| visit(key.as_bytes(), value))?;
+                }
+                if flow.is_continue() && !is_shadowed {
+                    flow = visit(stored_key, stored_value)?;
+                }
+                Ok(flow)
+            })?;
+            while flow.is_continue()
+                && let Some((key, value)) = overlay.next()
+            {
+                flow = value.as_ref().map_or(Ok(flow), |value| visit(key.as_bytes(), value))?;
+            }
+            Ok(())
+        })
+    }
+
+    pub fn write(&mut self, key: Key, value: Option<Vec<u8>>) {
+        self.bytes += size_of::<Undo>() + key.as_bytes().len() + value.as_ref().map_or(0, Vec::len);
+        let before = self.effects.writes.insert(key.clone(), value);
+        self.undo.push(Undo::Write(key, before));
+    }
+
+    pub fn change(&mut self, change: Change) {
+        let (row, remains) = change.row();
+        self.write(keys::directory_row(&row), remains.then(|| commit::encode(&change)));
+        self.effects.changes.push(change.clone());
+        self.undo.push(Undo::Directory(self.directory.apply(change)));
+    }
+
+    /// Emits an event of the host's own.
+    pub fn announce(&mut self, source: &str, draft: Draft) {
+        self.emit(Pending { draft, origin: Origin::new(source.into(), None, Principal::Host) });
+    }
+
+    pub(super) fn emit(&mut self, pending: Pending) {
+        self.bytes += pending.draft.weight();
+        self.pending.push(Some(pending));
+    }
+
+    pub(super) fn record(&mut self, record: Record) {
+        self.effects.records.push(Arc::new(record));
+    }
+
+    pub(super) fn usage(&mut self, owner: StateId) -> Result<Usage, Refusal> {
+        if let Some(usage) = self.usage.get(&owner) {
+            return Ok(*usage);
+        }
+        let usage = self.load(&keys::usage(owner))?.unwrap_or_default();
+        self.usage.insert(owner, usage);
+        Ok(usage)
+    }
+
+    /// Every write by a mod comes with one of these, which is how an undo knows whose writes it took.
+    pub(super) fn set_usage(&mut self, owner: StateId, usage: Usage) {
+        let before = self.usage.insert(owner, usage).unwrap_or_default();
+        self.undo.push(Undo::Usage(owner, before));
+    }
+
+    pub(super) fn remove_blob_file_on_undo(&mut self, id: Name) {
+        self.undo.push(Undo::BlobFile(id));
+    }
+
+    /// Refuses what would take the transaction past its size.
+    pub(super) fn reserve(&self, bytes: usize) -> Result<(), Refusal> {
+        if self.bytes + bytes > limits::TRANSACTION_BYTES {
+            let limit = limits::TRANSACTION_BYTES >> 20;
+            return Err(Refusal::too_large(format!("one event may write and emit at most {limit} MiB in all")));
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_bytes(&mut self, bytes: usize) {
+        self.bytes += bytes;
+    }
+
+    pub(super) fn savepoint(&self) -> Savepoint {
+        Savepoint {
+            undo: self.undo.len(),
+            changes: self.effects.changes.len(),
+            records: self.effects.records.len(),
+            new_blobs: self.effects.new_blobs.len(),
+            dead_blobs: self.effects.dead_blobs.len(),
+            pending: self.pending.len(),
+            bytes: self.bytes,
+        }
+    }
+
+    /// Gives the owners of the writes that were undone.
+    pub(super) fn roll_back(&mut self, to: Savepoint) -> Vec<StateId> {
+        let mut owners = Vec::new();
+        for undo in self.undo.drain(to.undo..).rev() {
+            match undo {
+                Undo::Write(key, Some(before)) => _ = self.effects.writes.insert(key, before),
+                Undo::Write(key, None) => _ = self.effects.writes.remove(&key),
+                Undo::Directory(inverse) => _ = self.directory.apply(inverse),
+                Undo::Usage(owner, before) => {
+                    self.usage.insert(owner, before);
+                    owners.push(owner);
+                }
+                // What cannot be deleted now is swept at the next start.
+                Undo::BlobFile(id) => _ = self.shared.ports.blobs.remove(&id),
+            }
+        }
+        self.effects.changes.truncate(to.changes);
+        self.effects.records.truncate(to.records);
+        self.effects.new_blobs.truncate(to.new_blobs);
+        self.effects.dead_blobs.truncate(to.dead_blobs);
+        self.pending.truncate(to.pending);
+        self.bytes = to.bytes;
+        owners.dedup();
+        owners
+    }
+
+    /// Hands the effects to the commit thread, and starts the next transaction.
+    pub(super) fn stage(&mut self) {
+        let mut last_owner = None;
+        for undo in self.undo.drain(..) {
+            if let Undo::Usage(owner, _) = undo
+                && last_owner.replace(owner) != Some(owner)
+                && let Entry::Vacant(row) = self.effects.writes.entry(keys::usage(owner))
+            {
+                row.insert(Some(commit::encode(&self.usage[&owner])));
+            }
+        }
+        if !self.effects.is_empty() {
+            self.shared.staging.add(&mut self.effects, self.bytes);
+        }
+        self.pending.clear();
+        self.bytes = 0;
+    }
+}
+
+fn precedes(one: &[u8], other: &[u8], direction: Direction) -> bool {
+    if direction == Direction::Ascending { one < other } else { one > other }
+}
+
+/// The layers' entries in order. Where several have a key, the first layer's stands.
+fn overlay<'a>(
+    layers: impl Iterator<Item = &'a Writes>,
+    range: &KeyRange,
+    direction: Direction,
+) -> impl Iterator<Item = (&'a Key, &'a Option<Vec<u8>>)> {
+    let walk = |layer: &'a Writes| {
+        let mut entries = layer.range(&range.start..&range.end);
+        std::iter::from_fn(move || if direction == Direction::Ascending { entries.next() } else { entries.next_back() })
+            .peekable()
+    };
+    let mut layers: Vec<_> = layers.map(walk).collect();
+    std::iter::from_fn(move || {
+        let heads = layers.iter_mut().filter_map(|layer| layer.peek().copied());
+        let next = heads
+            .reduce(|best, head| if precedes(head.0.as_bytes(), best.0.as_bytes(), direction) { head } else { best })?;
+        layers.iter_mut().for_each(|layer| _ = layer.next_if(|(key, _)| *key == next.0));
+        Some(next)
+    })
+}

@@ -1,0 +1,13 @@
+use std::fs::File;
+use std::io;
+
+/// A flat set of files that are written once and then only read.
+pub trait Files: Send + Sync {
+    /// Opens a file for appending, creating it if need be.
+    fn append(&self, name: &str) -> io::Result<File>;
+    fn open(&self, name: &str) -> io::Result<File>;
+    /// Makes these files, and their names, last through a power cut.
+    fn sync(&self, names: &[&str]) -> io::Result<()>;
+    fn remove(&self, name: &str) -> io::Result<()>;
+    fn list(&self) -> io::Result<Vec<String>>;
+}

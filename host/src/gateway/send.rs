@@ -1,0 +1,140 @@
+//! The way in for events from agents.
+
+use std::fs::File;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::commit::{keys, log};
+use super::identity::Caller;
+use super::pipeline::{Accepted, Decision, Weight};
+use super::ports::Files;
+use super::{Gateway, Shared};
+use crate::event::{self, Attachment, Code, Draft, Json, Name, Polling, Refusal};
+
+pub type Outcome = Result<Accepted, Refusal>;
+
+/// How fast one agent may send.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RateLimit {
+    pub events_per_second: NonZeroU32,
+    /// How many may come at once. One second's worth if absent.
+    pub burst: Option<NonZeroU32>,
+}
+
+impl Gateway {
+    /// Queues events at once and in order, each as a transaction of its own. It resolves when they
+    /// are on disk. An error in place of the list means that none was taken, or that nobody knows.
+    pub fn send_all(
+        &self,
+        caller: &Caller,
+        drafts: Vec<Draft>,
+    ) -> impl Future<Output = Result<Vec<Outcome>, Refusal>> + use<> {
+        let weight = Weight { events: drafts.len(), bytes: drafts.iter().map(Draft::weight).sum() };
+        let queued = self.spend(caller, drafts.len()).map(|()| {
+            let caller = caller.clone();
+            self.run(weight, move |host| {
+                drafts.into_iter().map(|draft| host.accept(&caller, draft)).collect::<Vec<_>>()
+            })
+        });
+        let shared = Arc::clone(&self.shared);
+        async move { Ok(queued?.await?.into_iter().map(|decision| shared.outcome(decision)).collect()) }
+    }
+
+    pub async fn send(&self, caller: &Caller, draft: Draft) -> Outcome {
+        self.spend(caller, 1)?;
+        let (weight, caller) = (Weight { events: 1, bytes: draft.weight() }, caller.clone());
+        self.shared.outcome(self.run(weight, move |host| host.accept(&caller, draft)).await?)
+    }
+
+    /// Starts a file that an event will carry.
+    pub fn start_upload(&self) -> Result<(Upload, File), Refusal> {
+        let upload = Upload { blobs: Arc::clone(&self.shared.ports.blobs), id: event::new_uuid(), kept: false };
+        let file = upload.blobs.append(&upload.id).map_err(Refusal::storage)?;
+        Ok((upload, file))
+    }
+
+    /// Sends an event with a file attached, which is deleted unless a mod keeps it.
+    pub async fn send_upload(&self, caller: &Caller, mut draft: Draft, mut upload: Upload, size: u64) -> Outcome {
+        self.spend(caller, 1)?;
+        draft.attachment = Some(Attachment { blob: upload.id.clone(), size });
+        let (weight, caller) = (Weight { events: 1, bytes: draft.weight() }, caller.clone());
+        let decided = self.run(weight, move |host| {
+            let decision = host.accept(&caller, draft);
+            upload.keep_if(!matches!(host.transaction.get(&keys::blob(&upload.id)), Ok(None)));
+            decision
+        });
+        self.shared.outcome(decided.await?)
+    }
+
+    /// Opens the blob that a mod attached to its answer.
+    pub fn open_attachment(&self, accepted: &Accepted) -> Result<Option<File>, Refusal> {
+        let blob = accepted.answer.as_ref().and_then(|answer| answer.attachment.as_ref());
+        blob.map(|id| self.shared.ports.blobs.open(id).map_err(Refusal::storage)).transpose()
+    }
+
+    /// Tells those who ask for `system.heartbeat` that the network, or an agent in it, is alive.
+    pub fn announce_heartbeat(&self, payload: Json) {
+        let draft = Draft::new("system.heartbeat", payload);
+        let draft = Draft { unsaved: true, for_subscribers: true, polling: Polling::ExactName, ..draft };
+        // Under overload a beat is skipped.
+        drop(self.transact(|host| {
+            host.transaction.announce("system", draft);
+            Ok(())
+        }));
+    }
+
+    /// Charges events to the caller's allowance, all or none.
+    pub fn spend(&self, caller: &Caller, events: usize) -> Result<(), Refusal> {
+        let Some(limit) = self.options().rate_limit else { return Ok(()) };
+        let (rate, burst) = (limit.events_per_second.get(), limit.burst.unwrap_or(limit.events_per_second).get());
+        if events > burst as usize {
+            return Err(Refusal::too_large(format!(
+                "{events} events are more than the {burst} that an agent may send at once"
+            )));
+        }
+        let nanos = |events: u64| events * 1_000_000_000 / u64::from(rate);
+        if caller.presence.spend(nanos(events as u64), nanos(burst.into())) {
+            Ok(())
+        } else {
+            Err(Refusal::new(Code::RateLimited, format!("an agent may send {rate} events a second; retry later")))
+        }
+    }
+}
+
+impl Shared {
+    fn outcome(&self, decision: Result<Decision, Refusal>) -> Outcome {
+        match decision? {
+            Decision::New(accepted) => Ok(accepted),
+            Decision::Repeat { id, first } => {
+                let record = log::find(&*self.ports.store, first).map_err(Refusal::storage)?;
+                Ok(Accepted { id, seq: Some(first), answer: record.and_then(|record| record.answer) })
+            }
+        }
+    }
+}
+
+/// A file on its way in. Dropping it deletes the file, unless a mod has kept it.
+pub struct Upload {
+    blobs: Arc<dyn Files>,
+    id: Name,
+    kept: bool,
+}
+
+impl Upload {
+    fn keep_if(&mut self, kept: bool) {
+        self.kept = kept;
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        if !self.kept {
+            // What cannot be deleted now is swept at the next start.
+            self.blobs.remove(&self.id).ok();
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! Runs a network of AI agents. Everything is an event, and every feature is a sandboxed mod.
+//!
+//! [`Network`] is the way in. The modules follow an event's way:
+//!
+//! ```text
+//! cli ─► transport ─► gateway (identity ─► pipeline ─► visibility ─► commit ─► delivery) ─► event
+//!                        ▲
+//!                        └─ sandbox and store implement its ports
+//! ```
+
+pub mod cli;
+pub mod config;
+mod env;
+pub mod event;
+pub mod gateway;
+pub mod limits;
+mod network;
+pub mod sandbox;
+pub mod store;
+mod transport;
+
+pub use network::{Network, Running, Summary};

@@ -1,0 +1,81 @@
+//! Every fixed bound, in one place. `docs/limits.md` lists them for users.
+
+use std::time::Duration;
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+// One event.
+pub const NAME_BYTES: usize = 256;
+pub const EVENT_ID_BYTES: usize = KIB;
+pub const TARGET_BYTES: usize = 512;
+pub const LISTED_RECIPIENTS: usize = 10_000;
+/// Python clients fail on far deeper JSON, and would then lose a whole poll.
+pub const CLIENT_JSON_DEPTH: usize = 64;
+/// Mods wrap what clients sent in structures of their own.
+pub const MOD_JSON_DEPTH: usize = 200;
+
+// One transaction: an event and all that it causes.
+pub const CAUSE_DEPTH: u32 = 32;
+pub const CAUSED_EVENTS: usize = 20_000;
+pub const TRANSACTION_BYTES: usize = 256 * MIB;
+pub const TRANSACTION_TIME: Duration = Duration::from_secs(10);
+
+// A mod's state and calls.
+pub const STATE_KEY_BYTES: usize = 4 * KIB;
+pub const STATE_VALUE_BYTES: usize = 32 * MIB;
+pub const RANGE_ENTRIES: usize = 1_000;
+pub const RANGE_BYTES: usize = 4 * MIB;
+pub const BLOB_READ_BYTES: u64 = 16 * MIB as u64;
+pub const BLOBS_PER_TRANSACTION: usize = 256;
+/// All that a mod passes to the host in one call or one result.
+pub const CROSSING_BYTES: usize = 64 * MIB;
+pub const LOG_LINE_BYTES: usize = 4 * KIB;
+pub const SUBSCRIPTIONS_PER_MOD: usize = 1_024;
+pub const MOD_FILE_BYTES: usize = 128 * MIB;
+pub const MODS: usize = 256;
+
+// The queues between threads.
+pub const QUEUED_EVENTS: usize = 65_536;
+pub const QUEUED_BYTES: usize = 256 * MIB;
+/// The pipeline waits for the disk once this much is uncommitted.
+pub const UNCOMMITTED_BYTES: usize = 16 * MIB;
+
+// Repeats are recognised among the last so many events, if they are no older than this.
+pub const REPEAT_WINDOW_EVENTS: usize = 200_000;
+pub const REPEAT_WINDOW: Duration = Duration::from_secs(60 * 60);
+
+// The directory.
+pub const AGENTS: usize = 100_000;
+pub const AGENT_METADATA_BYTES: usize = 64 * KIB;
+pub const CHANNELS: usize = 10_000;
+pub const GROUPS: usize = 1_000;
+pub const SUBSCRIPTIONS_PER_AGENT: usize = 1_024;
+pub const PATTERNS_PER_SUBSCRIPTION: usize = 256;
+/// How recently an agent must have polled for its id to count as in use.
+pub const HOLDER_GRACE: Duration = Duration::from_secs(3);
+pub const KICK_BAN: Duration = Duration::from_secs(60);
+
+// Readers.
+/// A reader further behind than this catches up from the log.
+pub const READER_QUEUE_EVENTS: usize = 4_096;
+pub const READER_QUEUE_BYTES: usize = 8 * MIB;
+pub const POLL_EVENTS: usize = 10_000;
+/// One read stops taking events once it holds this much.
+pub const READ_BYTES: usize = 8 * MIB;
+/// How long one request may spend looking through the log.
+pub const CATCH_UP_TIME: Duration = Duration::from_secs(5);
+
+// Connections.
+pub const CONNECTIONS: usize = 50_000;
+pub const HEADER_BYTES: usize = 64 * KIB;
+/// For a request's headers to arrive. It also ends a connection that is idle between requests.
+pub const HEADER_TIME: Duration = Duration::from_secs(120);
+/// The longest pause in the middle of a request's body.
+pub const BODY_PAUSE: Duration = Duration::from_secs(30);
+pub const DEFAULT_MESSAGE_BYTES: usize = 16 * MIB;
+/// Request bodies being received, over all connections.
+pub const RECEIVING_BYTES: usize = 256 * MIB;
+pub const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
+
+pub const CONFIG_FILE_BYTES: u64 = 4 * MIB as u64;

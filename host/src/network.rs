@@ -1,0 +1,265 @@
+//! Puts the parts together: a network to describe, and then one that runs.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::config::{Config, DEFAULT_NETWORK, FromEnv, Listener, ModEntry, TransportKind};
+use crate::event::{self, Json};
+use crate::gateway::Gateway;
+use crate::gateway::ports::{Sandbox, Store};
+use crate::limits;
+use crate::sandbox::Wasmtime;
+use crate::store::{DataFolder, MemoryStore};
+use crate::transport::{Service, http};
+
+/// The data folder's name beside `network.yaml`, or in the working folder if there is no file.
+pub const DEFAULT_DATA_FOLDER: &str = "modhost-data";
+
+/// A network that is yet to start.
+#[must_use]
+pub struct Network {
+    config: Config,
+    /// None if it was not read from a file.
+    file: Option<PathBuf>,
+    data_dir: Option<PathBuf>,
+    port: Option<u16>,
+    store: Option<Arc<dyn Store>>,
+}
+
+impl Default for Network {
+    /// The network that `modhost run` starts when it is given no file.
+    fn default() -> Self {
+        Self::from_yaml(DEFAULT_NETWORK).expect("the embedded network is valid")
+    }
+}
+
+impl Network {
+    /// A network with no mods, on loopback port 8700.
+    pub fn new(name: &str) -> Self {
+        Self::from_yaml(&json!({ "network": { "name": name } }).to_string()).expect("JSON is YAML")
+    }
+
+    /// From a `network.yaml`, or the folder that holds one.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let path = if path.is_dir() { path.join("network.yaml") } else { path.into() };
+        Ok(Self::with(Config::read(&path)?, Some(path)))
+    }
+
+    /// From the text of a `network.yaml`. Mods are looked for under the working folder.
+    pub fn from_yaml(yaml: &str) -> Result<Self> {
+        Ok(Self::with(Config::parse(yaml.as_bytes(), "network.yaml", Path::new(""))?, None))
+    }
+
+    fn with(config: Config, file: Option<PathBuf>) -> Self {
+        Self { config, file, data_dir: None, port: None, store: None }
+    }
+
+    /// Adds a mod to the end of the pipeline: a built-in one by its name, or a `.wasm` by its path.
+    /// A config that is not an object counts as none.
+    pub fn load_mod(mut self, name_or_path: &str, config: Value) -> Self {
+        let file_stem = name_or_path.strip_suffix(".wasm").and_then(|path| path.rsplit('/').next());
+        self.config.add_mod(ModEntry {
+            name: file_stem.unwrap_or(name_or_path).into(),
+            path: file_stem.map(|_| FromEnv(name_or_path.into())),
+            config: config.as_object().cloned(),
+            ..ModEntry::default()
+        });
+        self
+    }
+
+    /// Where to keep the data, in place of `modhost-data` beside the file.
+    pub fn data_dir(mut self, path: impl Into<PathBuf>) -> Self {
+        self.data_dir = Some(path.into());
+        self
+    }
+
+    /// The HTTP port, in place of the configured one. 0 takes any that is free.
+    pub fn port(mut self, port: u16) -> Self {
+        self.port = Some(port);
+        self
+    }
+
+    /// Keeps events and state here, in place of the data folder's engine. Blobs stay in the folder.
+    pub fn store(mut self, store: Arc<dyn Store>) -> Self {
+        self.store = Some(store);
+        self
+    }
+
+    /// Loads every mod on scratch data, opening no port and touching no data folder.
+    pub async fn check(mut self) -> Result<Summary> {
+        let scratch = tempfile::tempdir()?;
+        self = self.data_dir(scratch.path()).store(Arc::new(MemoryStore::default()));
+        let listeners = self.config.listeners(self.port)?;
+        let loaded = self.load(&listeners).await?;
+        let summary = Summary::new(&self.config, &listeners, &loaded.gateway);
+        loaded.stop().await.map(|()| summary)
+    }
+
+    /// Resolves once every mod has loaded and every listener accepts.
+    pub async fn start(self) -> Result<Running> {
+        let mut listeners = self.config.listeners(self.port)?;
+        ensure!(
+            listeners.iter().any(|listener| listener.address.is_some()),
+            "the network has no transport to listen on"
+        );
+        let loaded = self.load(&listeners).await?;
+        let mut sockets = Vec::new();
+        for listener in &mut listeners {
+            let Some(address) = listener.address else { continue };
+            let socket =
+                listen(address).with_context(|| format!("cannot listen on {address} for {}", listener.kind))?;
+            listener.address = Some(socket.local_addr()?);
+            sockets.push((socket, listener.clone()));
+        }
+
+        let readme = self.file.as_ref().map(|_| self.config.folder.join("README.md"));
+        let service = Service::new(loaded.gateway.clone(), self.config, listeners, Arc::clone(&loaded.sandbox), readme);
+        let (service, stopping, tasks) = (Arc::new(service), CancellationToken::new(), TaskTracker::new());
+        for (socket, listener) in sockets {
+            tasks.spawn(http::serve(socket, listener, Arc::clone(&service), stopping.clone(), tasks.clone()));
+        }
+        tasks.spawn(stopping.clone().run_until_cancelled_owned(beat(Arc::clone(&service))));
+        Ok(Running { service, tasks, stopping: stopping.drop_guard(), loaded })
+    }
+
+    async fn load(&self, listeners: &[Listener]) -> Result<Loaded> {
+        let (config, store, options) = (self.config.clone(), self.store.clone(), self.config.options(listeners));
+        let data_dir = self.data_dir.clone().unwrap_or_else(|| config.folder.join(DEFAULT_DATA_FOLDER));
+        let open = tokio::task::spawn_blocking(move || {
+            let sandbox: Arc<dyn Sandbox> = Arc::new(Wasmtime::for_user()?);
+            let filed = config.filed(&*sandbox)?;
+            let folder =
+                DataFolder::open(&data_dir, config.network().storage.as_ref().and_then(|storage| storage.engine))?;
+            let gateway = Gateway::open(folder.ports(store, Arc::clone(&sandbox))?, options)?;
+            anyhow::Ok((Loaded { gateway, sandbox, folder }, filed))
+        });
+        let (loaded, filed) = open.await??;
+        loaded.gateway.start_mods(filed).await?;
+        Ok(loaded)
+    }
+}
+
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    // Every agent reconnects at once after a restart.
+    socket.listen(8_192)
+}
+
+async fn beat(service: Arc<Service>) {
+    while let Some(interval) = service.config.heartbeat_interval() {
+        tokio::time::sleep(interval).await;
+        let agent_count = service.gateway.directory().agent_count();
+        service.gateway.announce_heartbeat(Json::of(
+            &json!({ "timestamp": event::now() / 1_000_000, "agent_count": agent_count }),
+        ));
+    }
+}
+
+/// A gateway with its mods loaded. Dropping it stops the threads before the folder's lock goes.
+struct Loaded {
+    gateway: Gateway,
+    sandbox: Arc<dyn Sandbox>,
+    folder: DataFolder,
+}
+
+impl Loaded {
+    async fn stop(self) -> Result<()> {
+        tokio::task::spawn_blocking(move || {
+            let loaded = self;
+            loaded.gateway.stop()
+        })
+        .await?
+    }
+}
+
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        if let Err(error) = self.gateway.stop() {
+            tracing::error!("{error:#}");
+        }
+    }
+}
+
+/// A network that is serving. Dropping it stops it, without waiting for open requests.
+pub struct Running {
+    service: Arc<Service>,
+    tasks: TaskTracker,
+    stopping: tokio_util::sync::DropGuard,
+    loaded: Loaded,
+}
+
+impl Running {
+    /// Where HTTP is served, if it is.
+    pub fn address(&self) -> Option<SocketAddr> {
+        self.service.listeners.iter().find(|listener| listener.kind == TransportKind::Http)?.address
+    }
+
+    /// Registers agents and sends and reads events from within the program.
+    pub fn gateway(&self) -> &Gateway {
+        &self.loaded.gateway
+    }
+
+    pub fn data_folder(&self) -> &DataFolder {
+        &self.loaded.folder
+    }
+
+    pub fn summary(&self) -> Summary {
+        Summary::new(&self.service.config, &self.service.listeners, self.gateway())
+    }
+
+    /// Serves until `signal` resolves or storage fails, then stops.
+    pub async fn serve_until(self, signal: impl Future<Output = ()>) -> Result<()> {
+        tokio::select! {
+            () = signal => {}
+            () = self.gateway().failed() => {}
+        }
+        self.stop().await
+    }
+
+    /// Answers the requests that are open, commits what is queued and unloads the mods.
+    pub async fn stop(self) -> Result<()> {
+        let Self { tasks, stopping, loaded, service } = self;
+        drop((stopping, service));
+        loaded.gateway.end_readers();
+        tasks.close();
+        if tokio::time::timeout(limits::SHUTDOWN_GRACE, tasks.wait()).await.is_err() {
+            tracing::warn!("stopping with {} connections still open", tasks.len());
+        }
+        loaded.stop().await
+    }
+}
+
+/// What a network is made of, for its operator.
+pub struct Summary {
+    pub name: String,
+    pub listeners: Vec<(TransportKind, SocketAddr)>,
+    /// Names and versions, in pipeline order.
+    pub mods: Vec<(String, String)>,
+    pub warnings: Vec<String>,
+}
+
+impl Summary {
+    fn new(config: &Config, listeners: &[Listener], gateway: &Gateway) -> Self {
+        let lineup = gateway.lineup();
+        Self {
+            name: config.network().name.clone(),
+            listeners: listeners.iter().filter_map(|listener| Some((listener.kind, listener.address?))).collect(),
+            mods: lineup
+                .mods
+                .iter()
+                .map(|running| (running.spec.name.to_string(), running.manifest().version.clone()))
+                .collect(),
+            warnings: config.warnings(&lineup),
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! The host's side of `wit/host.wit`. Each call only converts its values and passes them to the gateway.
+
+use rand::Rng;
+use wasmtime::Result;
+use wasmtime::component::{HasSelf, Linker};
+
+use super::bindings::modhost::gateway::{blobs, context, directory, events, state, types};
+use super::convert;
+use super::instance::Guest;
+use crate::event::{Json, Name, Refusal, bare_agent_id};
+use crate::gateway::Host;
+use crate::gateway::mods::Level;
+use crate::gateway::ports::Direction;
+
+pub const SERVED: [&str; 6] = ["types", "state", "events", "directory", "blobs", "context"];
+
+/// A refusal is the mod's to handle. Any other error traps it.
+type Refusable<T> = Result<Result<T, types::Refusal>>;
+
+pub fn link(linker: &mut Linker<Guest>) -> Result<()> {
+    types::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
+    state::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
+    events::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
+    directory::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
+    blobs::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
+    context::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)
+}
+
+impl Guest {
+    fn refusable<T>(&mut self, call: impl FnOnce(&mut Host) -> Result<T, Refusal>) -> Refusable<T> {
+        Ok(call(self.host()?).map_err(convert::refusal_for_mod))
+    }
+}
+
+impl types::Host for Guest {}
+
+impl state::Host for Guest {
+    fn get(&mut self, key: String) -> Result<Option<String>> {
+        self.host()?.state_get(&key).map_err(wasmtime::Error::from_anyhow)
+    }
+
+    fn put(&mut self, key: String, value: String) -> Refusable<()> {
+        self.refusable(|host| host.state_write(&key, Some(value)))
+    }
+
+    fn delete(&mut self, key: String) -> Refusable<()> {
+        self.refusable(|host| host.state_write(&key, None))
+    }
+
+    fn range(&mut self, start: String, end: Option<String>, reverse: bool, limit: u32) -> Result<state::RangePage> {
+        let direction = if reverse { Direction::Descending } else { Direction::Ascending };
+        let page = self.host()?.state_range(&start, end.as_deref(), direction, limit);
+        let (entries, more) = page.map_err(wasmtime::Error::from_anyhow)?;
+        Ok(state::RangePage {
+            entries: entries.into_iter().map(|(key, value)| state::Entry { key, value }).collect(),
+            more,
+        })
+    }
+}
+
+impl events::Host for Guest {
+    fn emit(&mut self, event: types::Draft) -> Refusable<()> {
+        self.refusable(|host| convert::draft(event).and_then(|(draft, source)| host.emit(draft, source)))
+    }
+}
+
+impl directory::Host for Guest {
+    fn sender(&mut self) -> Result<Option<directory::Agent>> {
+        let host = self.host()?;
+        Ok(host.sender().map(|(id, group, metadata)| agent(host, id, group, metadata)))
+    }
+
+    fn find_agent(&mut self, id: String) -> Result<Option<directory::Agent>> {
+        let host = self.host()?;
+        Ok(host
+            .directory()
+            .agent(bare_agent_id(&id))
+            .map(|found| agent(host, &found.id, &found.group, Some(&found.metadata))))
+    }
+
+    fn agents(&mut self) -> Result<Vec<String>> {
+        Ok(self.host()?.directory().agents().into_iter().map(|agent| agent.id.to_string()).collect())
+    }
+
+    fn open_channel(&mut self, name: String) -> Refusable<()> {
+        self.refusable(|host| host.open_channel(&name))
+    }
+
+    fn members(&mut self, channel: String) -> Result<Vec<String>> {
+        Ok(self.host()?.directory().members(&channel).into_iter().map(Name::to_string).collect())
+    }
+
+    fn is_member(&mut self, channel: String, agent: String) -> Result<bool> {
+        Ok(self.host()?.directory().is_member(&channel, bare_agent_id(&agent)))
+    }
+}
+
+fn agent(host: &Host, id: &str, group: &str, metadata: Option<&Json>) -> directory::Agent {
+    let permissions = host.directory().access().group(group).into_iter().flat_map(|group| group.permissions());
+    directory::Agent {
+        id: id.into(),
+        group: group.into(),
+        permissions: permissions.map(Into::into).collect(),
+        metadata: metadata.map_or("{}", Json::as_str).into(),
+    }
+}
+
+impl blobs::Host for Guest {
+    fn create(&mut self) -> Refusable<String> {
+        self.refusable(|host| host.blob_create().map(Into::into))
+    }
+
+    fn append(&mut self, id: String, bytes: Vec<u8>) -> Refusable<()> {
+        self.refusable(|host| host.blob_append(&id, &bytes))
+    }
+
+    fn keep_attachment(&mut self) -> Refusable<Option<String>> {
+        self.refusable(|host| Ok(host.blob_keep_attachment()?.map(Into::into)))
+    }
+
+    fn size(&mut self, id: String) -> Result<Option<u64>> {
+        Ok(self.host()?.blob_size(&id)?)
+    }
+
+    fn read(&mut self, id: String, offset: u64, length: u32) -> Refusable<Vec<u8>> {
+        self.refusable(|host| host.blob_read(&id, offset, length))
+    }
+
+    fn delete(&mut self, id: String) -> Refusable<()> {
+        self.refusable(|host| host.blob_delete(&id))
+    }
+}
+
+impl context::Host for Guest {
+    fn log(&mut self, level: context::Level, message: String) -> Result<()> {
+        let level = match level {
+            context::Level::Debug => Level::Debug,
+            context::Level::Info => Level::Info,
+            context::Level::Warn => Level::Warn,
+            context::Level::Error => Level::Error,
+        };
+        self.host()?.running().log(level, &message);
+        Ok(())
+    }
+
+    fn now(&mut self) -> Result<u64> {
+        Ok(self.host()?.now())
+    }
+
+    fn random(&mut self) -> Result<u64> {
+        Ok(self.host()?.random().next_u64())
+    }
+}

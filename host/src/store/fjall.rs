@@ -1,0 +1,68 @@
+use std::path::Path;
+
+use anyhow::Result;
+use fjall::config::CompressionPolicy;
+use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, OwnedWriteBatch, PersistMode};
+
+use crate::gateway::ports::{Direction, Key, KeyRange, Space, Store, Visit, Write};
+
+const MIB: u64 = 1 << 20;
+
+/// A keyspace per [`Space`], so that the log, which only grows at one end, is never rewritten.
+pub struct FjallStore {
+    database: Database,
+    keyspaces: Vec<Keyspace>,
+}
+
+impl FjallStore {
+    pub fn open(path: &Path) -> Result<Self> {
+        // A restart replays the journals, so their size bounds its time and memory.
+        let database = Database::builder(path).cache_size(16 * MIB).max_journaling_size(64 * MIB).open()?;
+        let keyspaces = Space::ALL.iter().map(|space| {
+            let (name, memtable) = match space {
+                Space::Host => ("host", 2 * MIB),
+                Space::Log => ("log", 16 * MIB),
+                Space::Receipts => ("receipts", 2 * MIB),
+                Space::State => ("state", 16 * MIB),
+            };
+            database.keyspace(name, || {
+                KeyspaceCreateOptions::default()
+                    .max_memtable_size(memtable)
+                    .data_block_compression_policy(CompressionPolicy::all(CompressionType::Lz4))
+            })
+        });
+        let keyspaces = keyspaces.collect::<Result<_, _>>()?;
+        Ok(Self { database, keyspaces })
+    }
+
+    fn keyspace(&self, key: &Key) -> &Keyspace {
+        &self.keyspaces[key.space() as usize]
+    }
+}
+
+impl Store for FjallStore {
+    fn get(&self, key: &Key) -> Result<Option<Vec<u8>>> {
+        Ok(self.keyspace(key).get(key.as_bytes())?.map(|value| value.to_vec()))
+    }
+
+    fn scan(&self, range: &KeyRange, direction: Direction, visit: &mut Visit) -> Result<()> {
+        if range.is_empty() {
+            return Ok(());
+        }
+        let entries = self.keyspace(&range.start).range(range.start.as_bytes()..range.end.as_bytes());
+        super::visit_all(entries.map(fjall::Guard::into_inner), direction, visit)
+    }
+
+    fn commit(&self, writes: &[Write]) -> Result<()> {
+        // A batch does not sync unless it is told to.
+        let mut batch =
+            OwnedWriteBatch::with_capacity(self.database.clone(), writes.len()).durability(Some(PersistMode::SyncData));
+        for &(key, value) in writes {
+            match value {
+                Some(value) => batch.insert(self.keyspace(key), key.as_bytes(), value),
+                None => batch.remove(self.keyspace(key), key.as_bytes()),
+            }
+        }
+        Ok(batch.commit()?)
+    }
+}

@@ -1,0 +1,73 @@
+use axum::body::{Body, BodyDataStream, HttpBody};
+use bytes::Bytes;
+use futures_util::{FutureExt, StreamExt};
+
+use super::Site;
+use crate::event::{Code, Refusal};
+use crate::limits;
+
+impl Site {
+    /// A whole body, up to the listener's `max_message_size`.
+    pub async fn read_body(&self, body: Body) -> Result<Bytes, Refusal> {
+        let limit = self.listener.max_message_bytes;
+        self.read_body_up_to(body, limit, "this transport's max_message_size").await
+    }
+
+    pub async fn read_body_up_to(&self, body: Body, limit: usize, limit_name: &str) -> Result<Bytes, Refusal> {
+        let too_large = || Refusal::too_large(format!("the request is over {limit_name}, {limit} bytes"));
+        let announced = body.size_hint().exact();
+        let mut chunks = body.into_data_stream();
+        if announced.is_some_and(|size| size > limit as u64) {
+            discard(&mut chunks, limit).await;
+            return Err(too_large());
+        }
+        let first = next_chunk(&mut chunks).await?.unwrap_or_default();
+        if announced == Some(first.len() as u64) {
+            return Ok(first);
+        }
+
+        let (mut whole, mut next) = (Vec::new(), Some(first));
+        let mut held = self.receiving.try_acquire_many(0).map_err(|_| overloaded())?;
+        while let Some(chunk) = next {
+            if whole.len() + chunk.len() > limit {
+                discard(&mut chunks, limit).await;
+                return Err(too_large());
+            }
+            // One body may be as large as the operator allows, even if that is more than all may hold.
+            if held.num_permits() < limits::RECEIVING_BYTES / 2 {
+                held.merge(self.receiving.try_acquire_many(chunk.len() as u32).map_err(|_| overloaded())?);
+            }
+            whole.extend_from_slice(&chunk);
+            next = next_chunk(&mut chunks).await?;
+        }
+        Ok(whole.into())
+    }
+}
+
+pub async fn next_chunk(chunks: &mut BodyDataStream) -> Result<Option<Bytes>, Refusal> {
+    // Most bodies arrive with their headers, and need no timer.
+    let chunk = match chunks.next().now_or_never() {
+        Some(chunk) => chunk,
+        None => tokio::time::timeout(limits::BODY_PAUSE, chunks.next()).await.map_err(|_| {
+            Refusal::invalid(format!("the request's body paused for more than {:?}", limits::BODY_PAUSE))
+        })?,
+    };
+    chunk.transpose().map_err(|error| Refusal::invalid(format!("the request's body was cut short: {error}")))
+}
+
+/// Most clients read no reply until they have sent everything, and would see only a broken pipe.
+async fn discard(chunks: &mut BodyDataStream, limit: usize) {
+    let drain = async {
+        let mut left = limit.saturating_mul(4).max(limits::DEFAULT_MESSAGE_BYTES);
+        while let Some(Ok(chunk)) = chunks.next().await
+            && let Some(still_left) = left.checked_sub(chunk.len())
+        {
+            left = still_left;
+        }
+    };
+    tokio::time::timeout(std::time::Duration::from_secs(1), drain).await.ok();
+}
+
+fn overloaded() -> Refusal {
+    Refusal::new(Code::Overloaded, "the server is receiving as much as it can hold; retry later")
+}

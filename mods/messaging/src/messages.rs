@@ -1,0 +1,137 @@
+//! Stored messages, and how they are found.
+
+use modhost_sdk::json::{self, Object};
+use modhost_sdk::{Error, Event, Result, Table, bare_agent_id};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+pub const MESSAGES: Table<(String, u64), Message> = Table::new("message");
+const LOCATIONS: Table<String, Location> = Table::new("id");
+
+const MAX_NAME_BYTES: usize = 256;
+const QUOTE_CHARACTERS: usize = 100;
+
+/// One history: `#CHANNEL`, or for a pair `@FIRST\nSECOND`.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Place(String);
+
+impl Place {
+    pub fn channel(name: &str) -> Self {
+        Self(["#", name].concat())
+    }
+
+    pub fn pair(one: &str, other: &str) -> Result<Self> {
+        let other = bare_agent_id(other);
+        if other.is_empty() || other.len() > MAX_NAME_BYTES || other.contains(char::is_control) {
+            return Err(Error::invalid("target_agent_id: is not an agent's id"));
+        }
+        Ok(Self(format!("@{}\n{}", one.min(other), one.max(other))))
+    }
+
+    pub fn key(&self) -> &str {
+        &self.0
+    }
+
+    pub fn channel_name(&self) -> Option<&str> {
+        self.0.strip_prefix('#')
+    }
+
+    pub fn agents(&self) -> Option<[&str; 2]> {
+        self.0.strip_prefix('@')?.split_once('\n').map(Into::into)
+    }
+
+    fn is_readable_by(&self, agent: &str) -> bool {
+        self.agents().is_none_or(|pair| pair.contains(&agent))
+    }
+
+    /// Whether the same agents can read both, so that one may show the other's messages.
+    pub fn has_readers_of(&self, other: &Self) -> bool {
+        self.agents() == other.agents()
+    }
+}
+
+/// A place, and a position in it from 0. Positions have no gaps, so any page is one range.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Location(pub Place, pub u64);
+
+impl Location {
+    /// To all but its pair, a direct message does not exist.
+    pub fn find(id: &str, reader: &str) -> Result<Option<Self>> {
+        Ok(LOCATIONS.get(id)?.filter(|location| location.0.is_readable_by(reader)))
+    }
+
+    pub fn key(&self) -> (&str, u64) {
+        (self.0.key(), self.1)
+    }
+
+    pub fn message(&self) -> Result<Message> {
+        MESSAGES.get(self.key())?.ok_or_else(|| Error::internal("an indexed message is missing"))
+    }
+}
+
+/// The event that made a message.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Message {
+    pub event_id: String,
+    pub event_name: String,
+    pub source_id: String,
+    pub destination_id: Option<String>,
+    /// Unix seconds.
+    pub timestamp: u64,
+    pub payload: Box<RawValue>,
+    pub metadata: Box<RawValue>,
+    /// Only on direct messages that quote another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quote: Option<String>,
+}
+
+impl Message {
+    pub fn new(event: &Event, payload: &Object) -> Result<Self> {
+        // Senders choose ids, so a taken one must not replace the message that has it.
+        let id = if LOCATIONS.contains(event.id()) { modhost_sdk::uuid() } else { event.id().into() };
+        Ok(Self {
+            event_id: id,
+            event_name: event.name().into(),
+            source_id: event.source().into(),
+            destination_id: event.target_id().map(Into::into),
+            timestamp: event.timestamp(),
+            payload: json::to_raw(payload)?,
+            metadata: json::parse(event.metadata())?,
+            quote: None,
+        })
+    }
+
+    pub fn store(&self, location: &Location) -> Result {
+        MESSAGES.put(location.key(), self)?;
+        LOCATIONS.put(&self.event_id, location)
+    }
+
+    /// Its `content.text`. What `agent.message` brings has no fixed shape, so there may be none.
+    pub fn text(&self) -> String {
+        #[derive(Deserialize)]
+        struct Body {
+            content: Content,
+        }
+        json::parse::<Body>(self.payload.get()).ok().and_then(|body| body.content.text).unwrap_or_default()
+    }
+}
+
+/// Further keys, such as `files`, are kept as they are.
+#[derive(Deserialize, JsonSchema)]
+pub struct Content {
+    pub text: Option<String>,
+}
+
+pub fn quote(id: &str, reader: &str) -> Result<String> {
+    let Some(location) = Location::find(id, reader)? else { return Ok(format!("[Quoted message {id} not found]")) };
+    let message = location.message()?;
+    let text = message.text();
+    let start = first_characters(&text, QUOTE_CHARACTERS);
+    Ok(format!("{}: {start}{}", message.source_id, if start.len() < text.len() { "..." } else { "" }))
+}
+
+pub fn first_characters(text: &str, count: usize) -> &str {
+    &text[..text.char_indices().nth(count).map_or(text.len(), |(at, _)| at)]
+}

@@ -1,0 +1,71 @@
+//! Turns channel posts that start with `TODO:` into tasks.
+
+mod requests;
+mod tasks;
+
+use modhost_sdk::{Event, Load, Manifest, Mod, Result, Target, Visibility, emit};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tasks::{Task, TaskNews};
+
+modhost_sdk::export!(TaskTracker);
+
+#[derive(Deserialize, JsonSchema)]
+struct TaskTracker {
+    /// The channel that hears of tasks, in place of the one that each was posted in.
+    notify_channel: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Post {
+    #[serde(default)]
+    content: Content,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+struct Content {
+    text: Option<String>,
+}
+
+impl Mod for TaskTracker {
+    type Config = Self;
+
+    fn describe(manifest: &mut Manifest<Self>) {
+        manifest.listen("channel.message.posted", Self::spot_todo);
+        manifest.answer("task_tracker.list", Self::list);
+        manifest.answer("task_tracker.assign", Self::assign);
+        manifest.answer("task_tracker.close", Self::close);
+        for name in ["task.created", "task.assigned", "task.closed"] {
+            manifest.emits::<TaskNews>(name);
+        }
+    }
+
+    fn load(config: Self, _: Load) -> Result<Self> {
+        Ok(config)
+    }
+}
+
+impl TaskTracker {
+    fn spot_todo(&self, event: &Event, post: Post) -> Result {
+        let text = post.content.text.unwrap_or_default();
+        let Some(description) = text.strip_prefix("TODO:") else { return Ok(()) };
+        match (event.visibility(), event.target()) {
+            (Visibility::Public | Visibility::Network, _) | (Visibility::Channel, Target::Channel(_)) => {}
+            // A task would show the text to more agents than its sender allowed.
+            _ => return Ok(()),
+        }
+        let task = Task::create(event, description.trim())?;
+        let target = match (event.target(), event.target_id()) {
+            (Target::Agent(_) | Target::Group(_) | Target::Everyone, Some(target)) => target.into(),
+            _ => self.target_for(&task),
+        };
+        emit("task.created", &TaskNews { task }).to(target).send()
+    }
+
+    fn target_for(&self, task: &Task) -> String {
+        match (&task.channel, &self.notify_channel) {
+            (Some(_), Some(channel)) | (Some(channel), None) => format!("channel:{channel}"),
+            (None, _) => task.creator.clone(),
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! Who is in the network.
+
+use crate::Result;
+use crate::bindings::modhost::gateway::directory;
+pub use crate::bindings::modhost::gateway::directory::{Agent, agents, find_agent, is_member, members, sender};
+
+/// Whether the current event's principal is an agent of the group `admin`.
+pub fn sender_is_admin() -> bool {
+    sender().is_some_and(|agent| agent.group == "admin")
+}
+
+/// Creates a channel that every agent, present or future, is in until it leaves.
+/// A channel that exists keeps its members.
+pub fn open_channel(name: &str) -> Result {
+    Ok(directory::open_channel(name)?)
+}

@@ -1,0 +1,119 @@
+//! Write a modhost mod in Rust.
+//!
+//! A mod is a type that implements [`Mod`] and is named in [`export!`]. Build it as a `cdylib` for
+//! `wasm32-wasip2`. Handlers get typed payloads, keep what must last in a [`Table`], and send news
+//! with [`emit`]. All that they write and emit for one event commits with it, or not at all.
+
+#![warn(missing_docs)]
+
+pub mod blobs;
+pub mod directory;
+mod emit;
+mod error;
+mod event;
+pub mod json;
+mod key;
+mod manifest;
+#[doc(hidden)]
+pub mod runtime;
+mod table;
+
+use bindings::modhost::gateway::context;
+pub use bindings::modhost::gateway::context::Level;
+pub use bindings::modhost::gateway::types::{LoadReason, Principal, RefusalKind, Visibility};
+pub use emit::{Audience, Emit, emit};
+pub use error::{Error, Result};
+pub use event::{Event, Target, bare_agent_id};
+pub use key::{AsKey, Key, Prefix};
+pub use manifest::{Manifest, Subscription, Verdict};
+pub use table::{Cell, Page, Rows, Table};
+
+#[doc(hidden)]
+#[allow(unsafe_code, missing_docs)]
+pub mod bindings {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "mod",
+        pub_export_macro: true,
+        export_macro_name: "export_guest",
+        default_bindings_module: "::modhost_sdk::bindings",
+        additional_derives: [PartialEq],
+    });
+}
+
+/// A mod. The value holds its config and nothing that must last: the host may replace it at any time.
+pub trait Mod: Sized + 'static {
+    /// The mod's `config` in `network.yaml`. Use [`json::Any`] if it has none.
+    type Config: json::Payload;
+
+    /// Says what the mod subscribes to, emits and needs. Its name, version and description come
+    /// from `Cargo.toml`.
+    fn describe(manifest: &mut Manifest<Self>);
+
+    /// Runs before an instance's first event, as one transaction. An error stops the load.
+    fn load(config: Self::Config, load: Load) -> Result<Self>;
+
+    /// Runs when the mod is unloaded or the network stops cleanly, and never after a crash.
+    fn unload(&self) {}
+}
+
+/// Why [`Mod::load`] is called, and on what.
+#[derive(Debug, Clone, Copy)]
+pub struct Load {
+    /// What brought this instance about.
+    pub reason: LoadReason,
+    /// The [`Manifest::state_version`] of what is stored, or `None` at the first load.
+    pub state_version: Option<u32>,
+}
+
+/// Makes a type that implements [`Mod`] the component's export.
+#[macro_export]
+macro_rules! export {
+    ($mod:ty) => {
+        const _: () = {
+            struct Export;
+
+            impl $crate::runtime::Exported for Export {
+                type Mod = $mod;
+
+                fn with<R>(run: impl FnOnce(&$crate::runtime::Runtime<$mod>) -> R) -> R {
+                    ::std::thread_local! {
+                        static RUNTIME: $crate::runtime::Runtime<$mod> = $crate::runtime::Runtime::new(
+                            env!("CARGO_PKG_NAME"),
+                            env!("CARGO_PKG_VERSION"),
+                            env!("CARGO_PKG_DESCRIPTION"),
+                        );
+                    }
+                    RUNTIME.with(run)
+                }
+            }
+
+            // Component exports have names that a native linker refuses.
+            #[cfg(target_arch = "wasm32")]
+            $crate::bindings::export_guest!(Export);
+            #[cfg(not(target_arch = "wasm32"))]
+            let _ = Export;
+        };
+    };
+}
+
+/// Writes a line to the server's log, under the mod's name.
+pub fn log(level: Level, message: impl AsRef<str>) {
+    context::log(level, message.as_ref());
+}
+
+/// Unix microseconds, fixed for the length of an event.
+pub fn now() -> u64 {
+    context::now()
+}
+
+/// A number that agents cannot predict.
+pub fn random() -> u64 {
+    context::random()
+}
+
+/// A random (version 4) UUID.
+pub fn uuid() -> String {
+    let bits = u128::from(random()) << 64 | u128::from(random());
+    uuid::Builder::from_random_bytes(bits.to_le_bytes()).into_uuid().to_string()
+}

@@ -1,0 +1,219 @@
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::Serialize;
+
+use crate::bindings::modhost::gateway::types::{self, Answer, EventSchema, Grant, Mode, Rewrite, SchemaRole};
+use crate::blobs::Blob;
+use crate::json::{self, Payload};
+use crate::{Event, Mod, Result};
+
+pub(crate) type Handler<M> = Box<dyn Fn(&M, &Event) -> Result<Verdict>>;
+
+/// Schemas are made only when the host asks, so that replacing an instance stays quick.
+struct LazySchema {
+    name: String,
+    role: SchemaRole,
+    payload: fn() -> String,
+    answer: Option<fn() -> String>,
+}
+
+/// What a mod subscribes to, emits and needs. Schemas are derived from the handlers' types.
+///
+/// A pattern is `*`, a prefix followed by `*`, or an exact name. Handlers whose patterns match an
+/// event run in the order in which they are added here.
+pub struct Manifest<M> {
+    declared: types::Manifest,
+    schemas: Vec<LazySchema>,
+    pub(crate) handlers: Vec<Handler<M>>,
+}
+
+impl<M: Mod> Manifest<M> {
+    pub(crate) fn new(name: &str, version: &str, description: &str) -> Self {
+        let declared = types::Manifest {
+            name: name.into(),
+            version: version.into(),
+            description: description.into(),
+            state_version: 1,
+            requires_adapter: false,
+            subscriptions: Vec::new(),
+            events: Vec::new(),
+            config_schema: None,
+            grants: Vec::new(),
+            entry_points: Vec::new(),
+        };
+        let mut manifest = Self { declared, schemas: Vec::new(), handlers: Vec::new() };
+        M::describe(&mut manifest);
+        manifest
+    }
+
+    pub(crate) fn for_host(&self) -> types::Manifest {
+        let events = self.schemas.iter().map(|schema| EventSchema {
+            name: schema.name.clone(),
+            role: schema.role,
+            payload: (schema.payload)(),
+            answer: schema.answer.map(|make| make()),
+        });
+        types::Manifest { events: events.collect(), config_schema: Some(M::Config::schema()), ..self.declared.clone() }
+    }
+
+    /// Observes events. If the handler fails, only its own effects are undone and the event goes on.
+    pub fn listen<P: Payload>(
+        &mut self,
+        pattern: &str,
+        handler: impl Fn(&M, &Event, P) -> Result + 'static,
+    ) -> Subscription<'_> {
+        self.subscribe(pattern, Mode::Listen, move |this, event, payload| {
+            handler(this, event, payload).map(|()| Verdict::pass())
+        })
+    }
+
+    /// Answers a request, which then goes no further. The handler's value is the reply's `data`.
+    pub fn answer<P: Payload, A: Serialize + JsonSchema>(
+        &mut self,
+        name: &str,
+        handler: impl Fn(&M, &Event, P) -> Result<A> + 'static,
+    ) -> Subscription<'_> {
+        self.add_schema(name, SchemaRole::Request, P::schema, Some(written_schema::<A>));
+        self.intercept(name, move |this, event, payload| Verdict::answer(&handler(this, event, payload)?))
+    }
+
+    /// Decides what becomes of events. If the handler fails, the event is refused and undone.
+    pub fn intercept<P: Payload>(
+        &mut self,
+        pattern: &str,
+        handler: impl Fn(&M, &Event, P) -> Result<Verdict> + 'static,
+    ) -> Subscription<'_> {
+        self.subscribe(pattern, Mode::Intercept, handler)
+    }
+
+    /// As [`Manifest::intercept`], and also sees events that are addressed to a later mod.
+    pub fn guard<P: Payload>(
+        &mut self,
+        pattern: &str,
+        handler: impl Fn(&M, &Event, P) -> Result<Verdict> + 'static,
+    ) -> Subscription<'_> {
+        self.subscribe(pattern, Mode::Guard, handler)
+    }
+
+    /// Describes a request that an intercept parses and answers by itself.
+    pub fn accepts<P: Payload, A: JsonSchema>(&mut self, name: &str) {
+        self.add_schema(name, SchemaRole::Request, P::schema, Some(written_schema::<A>));
+    }
+
+    /// Describes an event that the mod emits.
+    pub fn emits<P: JsonSchema>(&mut self, name: &str) {
+        self.add_schema(name, SchemaRole::Emitted, written_schema::<P>, None);
+    }
+
+    /// Declares a typed channel: whoever sends this event, the host refuses a payload that does not fit.
+    pub fn declares<P: Payload>(&mut self, name: &str) {
+        self.add_schema(name, SchemaRole::Declared, P::schema, None);
+    }
+
+    /// Asks for the grant behind [`crate::Emit::as_sender`] and [`crate::Emit::as_network`].
+    pub fn shows_source(&mut self) {
+        self.declared.grants.push(Grant::ShowSource);
+    }
+
+    /// The version of the layout of the mod's state, 1 by default. Raise it with each migration.
+    pub fn state_version(&mut self, version: u32) {
+        self.declared.state_version = version;
+    }
+
+    /// Tells OpenAgents clients to load their Python adapter for this mod.
+    pub fn requires_adapter(&mut self) {
+        self.declared.requires_adapter = true;
+    }
+
+    fn add_schema(&mut self, name: &str, role: SchemaRole, payload: fn() -> String, answer: Option<fn() -> String>) {
+        self.schemas.push(LazySchema { name: name.into(), role, payload, answer });
+    }
+
+    fn subscribe<P: Payload>(
+        &mut self,
+        pattern: &str,
+        mode: Mode,
+        handler: impl Fn(&M, &Event, P) -> Result<Verdict> + 'static,
+    ) -> Subscription<'_> {
+        let subscription = types::Subscription {
+            pattern: pattern.into(),
+            source_filter: None,
+            mode,
+            handler: self.handlers.len() as u32,
+        };
+        self.handlers.push(Box::new(move |this, event| handler(this, event, P::parse(event.payload())?)));
+        Subscription(self.declared.subscriptions.push_mut(subscription))
+    }
+}
+
+fn written_schema<T: JsonSchema>() -> String {
+    SchemaSettings::default().for_serialize().into_generator().into_root_schema_for::<T>().to_value().to_string()
+}
+
+/// A subscription that was just added.
+pub struct Subscription<'a>(&'a mut types::Subscription);
+
+impl Subscription<'_> {
+    /// Matches only events from this source: an agent's id or `mod:NAME`.
+    pub fn from_source(self, source: &str) {
+        self.0.source_filter = Some(source.into());
+    }
+}
+
+/// What an intercept decides. To reject the event, return an [`crate::Error`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Verdict(pub(crate) types::Verdict);
+
+impl Verdict {
+    /// The event goes on unchanged.
+    pub fn pass() -> Self {
+        Self(types::Verdict::Pass)
+    }
+
+    /// The event goes on with this payload.
+    pub fn rewrite(payload: &impl Serialize) -> Result<Self> {
+        let payload = json::to_string(payload)?;
+        Ok(Self::pass().rewriting(|rewrite| rewrite.payload = Some(payload)))
+    }
+
+    /// The event ends here, and the sender gets this object as `data`. `()` gives no data.
+    pub fn answer(data: &impl Serialize) -> Result<Self> {
+        json::to_string(data).map(Self::answer_json)
+    }
+
+    /// As [`Verdict::answer`], for data that is already JSON text.
+    pub fn answer_json(data: String) -> Self {
+        let data = Some(data).filter(|data| data != "null");
+        Self(types::Verdict::Answer(Answer { message: None, data, attachment: None }))
+    }
+
+    /// Also replaces the metadata of an event that goes on.
+    pub fn with_metadata(self, metadata: &impl Serialize) -> Result<Self> {
+        let metadata = json::to_string(metadata)?;
+        Ok(self.rewriting(|rewrite| rewrite.metadata = Some(metadata)))
+    }
+
+    /// Keeps an event that goes on from polling agents, as [`crate::Emit::quiet`] does.
+    pub fn quiet(self) -> Self {
+        self.rewriting(|rewrite| rewrite.quiet = true)
+    }
+
+    /// Adds a blob to an answer, for a transport that can stream it.
+    pub fn with_attachment(mut self, blob: &Blob) -> Self {
+        if let types::Verdict::Answer(answer) = &mut self.0 {
+            answer.attachment = Some(blob.0.clone());
+        }
+        self
+    }
+
+    fn rewriting(mut self, change: impl FnOnce(&mut Rewrite)) -> Self {
+        if self.0 == types::Verdict::Pass {
+            self.0 = types::Verdict::Rewrite(Rewrite { payload: None, metadata: None, quiet: false });
+        }
+        if let types::Verdict::Rewrite(rewrite) = &mut self.0 {
+            change(rewrite);
+        }
+        self
+    }
+}

@@ -1,0 +1,59 @@
+//! Connects the component's exports to a [`Mod`]. Only [`crate::export!`] names this.
+
+use std::cell::OnceCell;
+
+use crate::bindings::exports::modhost::gateway::guest::Guest;
+use crate::bindings::modhost::gateway::types::{self, Draft, Refusal};
+use crate::json::Payload;
+use crate::{Error, Event, Load, Manifest, Mod};
+
+pub struct Runtime<M> {
+    manifest: Manifest<M>,
+    loaded: OnceCell<M>,
+}
+
+impl<M: Mod> Runtime<M> {
+    pub fn new(name: &str, version: &str, description: &str) -> Self {
+        Self { manifest: Manifest::new(name, version, description), loaded: OnceCell::new() }
+    }
+}
+
+pub trait Exported {
+    type Mod: Mod;
+
+    fn with<R>(run: impl FnOnce(&Runtime<Self::Mod>) -> R) -> R;
+}
+
+impl<E: Exported> Guest for E {
+    fn describe() -> types::Manifest {
+        E::with(|runtime| runtime.manifest.for_host())
+    }
+
+    fn on_load(load: types::Load) -> Result<(), Refusal> {
+        let config = Payload::parse(&load.config).map_err(|error| Error::invalid(format!("config: {error}")).0)?;
+        let load = Load { reason: load.reason, state_version: load.state_version };
+        let loaded = E::Mod::load(config, load).map_err(|error| error.0)?;
+        E::with(|runtime| runtime.loaded.set(loaded)).map_err(|_| Error::internal("already loaded").0)
+    }
+
+    fn on_event(handler: u32, event: types::Event) -> types::Verdict {
+        let verdict =
+            E::with(|runtime| match (runtime.loaded.get(), runtime.manifest.handlers.get(handler as usize)) {
+                (Some(loaded), Some(handler)) => handler(loaded, &Event(event)),
+                _ => Err(Error::internal(format!("handler {handler} is not loaded"))),
+            });
+        verdict.map_or_else(|error| types::Verdict::Reject(error.0), |verdict| verdict.0)
+    }
+
+    fn on_entry(name: String, _input: String) -> Result<Draft, Refusal> {
+        Err(Error::not_found(format!("the manifest has no entry point {name}")).0)
+    }
+
+    fn on_unload() {
+        E::with(|runtime| runtime.loaded.get().map(Mod::unload));
+    }
+
+    fn run_job(key: String, _input: String) -> Result<(), Refusal> {
+        Err(Error::not_found(format!("this mod started no job {key}")).0)
+    }
+}
