@@ -3,6 +3,8 @@
 WASM := wasm32-wasip2
 MODS := --workspace --exclude modhost --target $(WASM) --target-dir target/mods
 VENV := .venv/bin
+NPM := npm --prefix sdk/typescript
+NODE_MODULES := sdk/typescript/node_modules/.package-lock.json
 
 .PHONY: build run test lint format bench wasm-target test-mods
 
@@ -16,24 +18,27 @@ run: build
 test: lint build test-mods
 	@scripts/need strace strace
 	cargo test --release --locked
+	$(NPM) test
 	$(VENV)/pytest -q
 
-lint: wasm-target .venv/ready
+lint: wasm-target .venv/ready $(NODE_MODULES)
 	@cargo fmt --version >/dev/null 2>&1 && cargo clippy --version >/dev/null 2>&1 || rustup component add rustfmt clippy
 	cargo fmt --all --check
 	cargo clippy --release --locked --all-targets -- -D warnings
 	cargo clippy --profile mod --locked --lib --examples $(MODS) -- -D warnings
 	$(VENV)/ruff check .
 	$(VENV)/mypy examples
+	$(NPM) run lint
 
 format: .venv/ready
 	cargo fmt --all
 	$(VENV)/ruff check --fix-only .
 
-bench: build .venv/ready
+bench: build test-mods .venv/ready
 	@scripts/need wrk wrk
 	@scripts/need redis-benchmark redis-server
-	$(VENV)/python tests/bench/versus.py target/release/modhost openagents redis
+	cargo build --release --locked --example load
+	PYTHONPATH=tests/support $(VENV)/python tests/bench/report.py $(ARGS)
 
 test-mods: wasm-target
 	cargo build --profile mod --locked --examples --package test-mods --target $(WASM) --target-dir target/mods
@@ -45,3 +50,7 @@ wasm-target:
 	python3 -m venv .venv
 	$(VENV)/pip install --quiet --requirement $<
 	touch $@
+
+$(NODE_MODULES): sdk/typescript/package-lock.json
+	@scripts/need npm npm
+	$(NPM) ci --no-audit --no-fund

@@ -35,6 +35,11 @@ pub const SUBSCRIPTIONS_PER_MOD: usize = 1_024;
 pub const MOD_FILE_BYTES: usize = 128 * MIB;
 pub const MODS: usize = 256;
 
+// Events sent together.
+pub const BATCH_EVENTS: usize = 10_000;
+/// Once their answers come to this much, the rest are refused.
+pub const BATCH_ANSWER_BYTES: usize = 32 * MIB;
+
 // The queues between threads.
 pub const QUEUED_EVENTS: usize = 65_536;
 pub const QUEUED_BYTES: usize = 256 * MIB;
@@ -61,6 +66,9 @@ pub const KICK_BAN: Duration = Duration::from_secs(60);
 pub const READER_QUEUE_EVENTS: usize = 4_096;
 pub const READER_QUEUE_BYTES: usize = 8 * MIB;
 pub const POLL_EVENTS: usize = 10_000;
+pub const PAGE_EVENTS: usize = 10_000;
+pub const LONG_POLL: Duration = Duration::from_secs(300);
+pub const SUBSCRIPTIONS_PER_SOCKET: usize = 1_024;
 /// One read stops taking events once it holds this much.
 pub const READ_BYTES: usize = 8 * MIB;
 /// How long one request may spend looking through the log.
@@ -76,6 +84,8 @@ pub const BODY_PAUSE: Duration = Duration::from_secs(30);
 pub const DEFAULT_MESSAGE_BYTES: usize = 16 * MIB;
 /// Request bodies being received, over all connections.
 pub const RECEIVING_BYTES: usize = 256 * MIB;
+pub const DEFAULT_UPLOAD_BYTES: u64 = 1 << 30;
+pub const UPLOADS_AT_ONCE: usize = 256;
 pub const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 
 pub const CONFIG_FILE_BYTES: u64 = 4 * MIB as u64;

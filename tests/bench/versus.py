@@ -41,9 +41,9 @@ def megabytes(pid, field):
     return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) // 1024
 
 
-def wrk(network, agent, connections, seconds):
+def wrk(network, agent, connections, seconds, *batch):
     command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "20s", "-s", HERE / "post.lua",
-               network.url, "--", agent.id, agent.secret, f"c{connections}-"]
+               network.url, "--", agent.id, agent.secret, f"c{connections}-", *map(str, batch)]
     return json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
 
 

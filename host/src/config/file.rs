@@ -107,6 +107,7 @@ pub struct TransportConfig {
     pub max_message_size: Option<usize>,
     /// The same, as a `websocket` transport spells it.
     pub max_size: Option<usize>,
+    pub max_upload_size: Option<u64>,
     pub allowed_origins: Option<Vec<FromEnv<String>>>,
     pub allowed_hosts: Option<Vec<FromEnv<String>>>,
 }

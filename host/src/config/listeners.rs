@@ -17,6 +17,7 @@ pub struct Listener {
     /// None if the entry opens no listener of its own.
     pub address: Option<SocketAddr>,
     pub max_message_bytes: usize,
+    pub max_upload_bytes: u64,
     pub allowed_origins: Vec<String>,
     pub allowed_hosts: Vec<String>,
     /// The entry's `config` as written.
@@ -61,6 +62,7 @@ impl Config {
                 kind,
                 address: port.map(resolve).transpose()?,
                 max_message_bytes: config.max_message_size.or(config.max_size).unwrap_or(limits::DEFAULT_MESSAGE_BYTES),
+                max_upload_bytes: config.max_upload_size.unwrap_or(limits::DEFAULT_UPLOAD_BYTES),
                 allowed_origins: list(config.allowed_origins),
                 allowed_hosts: list(config.allowed_hosts),
                 written: written.as_object().cloned().unwrap_or_default(),

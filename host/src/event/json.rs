@@ -36,15 +36,11 @@ impl Json {
         if !text.trim_start().starts_with('{') {
             return Err("must be a JSON object".into());
         }
-        let (mut openings, mut breaks) = (0, false);
-        for byte in text.bytes() {
-            openings += usize::from(byte == b'{' || byte == b'[');
-            breaks |= byte == b'\n' || byte == b'\r';
-        }
+        let openings = count(&text, [b'{', b'[']);
         if openings > max_depth && depth(&text) > max_depth {
             return Err(format!("is nested more than {max_depth} deep"));
         }
-        if breaks {
+        if count(&text, [b'\n', b'\r']) > 0 {
             // In valid JSON a raw line break is only ever white space.
             text = text.replace(['\n', '\r'], " ");
         }
@@ -72,6 +68,12 @@ impl Json {
     pub fn to_value(&self) -> Result<Value, Refusal> {
         self.parse()
     }
+}
+
+/// In runs short enough for a byte to count, which the compiler turns into vector instructions.
+fn count(text: &str, [one, other]: [u8; 2]) -> usize {
+    let in_run = |run: &[u8]| run.iter().fold(0u8, |count, &byte| count + u8::from((byte == one) | (byte == other)));
+    text.as_bytes().chunks(224).map(|run| usize::from(in_run(run))).sum()
 }
 
 fn depth(json: &str) -> usize {

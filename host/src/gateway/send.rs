@@ -13,6 +13,7 @@ use super::pipeline::{Accepted, Decision, Weight};
 use super::ports::Files;
 use super::{Gateway, Shared};
 use crate::event::{self, Attachment, Code, Draft, Json, Name, Polling, Refusal};
+use crate::limits;
 
 pub type Outcome = Result<Accepted, Refusal>;
 
@@ -37,11 +38,26 @@ impl Gateway {
         let queued = self.spend(caller, drafts.len()).map(|()| {
             let caller = caller.clone();
             self.run(weight, move |host| {
-                drafts.into_iter().map(|draft| host.accept(&caller, draft)).collect::<Vec<_>>()
+                let mut answered = 0;
+                let decide = |draft| {
+                    if answered >= limits::BATCH_ANSWER_BYTES {
+                        return Err(Self::too_many_answers());
+                    }
+                    let decision = host.accept(&caller, draft)?;
+                    if let Decision::New(accepted) = &decision {
+                        answered += accepted.answer_bytes();
+                    }
+                    Ok(decision)
+                };
+                drafts.into_iter().map(decide).collect::<Vec<_>>()
             })
         });
         let shared = Arc::clone(&self.shared);
         async move { Ok(queued?.await?.into_iter().map(|decision| shared.outcome(decision)).collect()) }
+    }
+
+    pub fn too_many_answers() -> Refusal {
+        Refusal::new(Code::Overloaded, "the answers to the events before this one fill a reply; send it again")
     }
 
     pub async fn send(&self, caller: &Caller, draft: Draft) -> Outcome {

@@ -49,6 +49,9 @@ impl Wasmtime {
     pub fn new(cache_folder: Option<&Path>) -> Result<Self> {
         let mut config = Config::new();
         config.epoch_interruption(true).concurrency_support(false);
+        if std::env::var_os("MODHOST_PERF_MAP").is_some() {
+            config.profiler(wasmtime::ProfilingStrategy::PerfMap);
+        }
         if let Some(folder) = cache_folder {
             let mut cache = CacheConfig::new();
             cache.with_directory(folder);

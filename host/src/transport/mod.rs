@@ -3,6 +3,7 @@
 mod commands;
 pub mod http;
 mod openagents;
+mod v1;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::messages::{MESSAGES, Message, Place};
+use crate::messages::{Content, MESSAGES, Message, Place};
 use crate::reactions::{self, Counts};
 use crate::request::{Outcome, Request, given};
 use crate::{Messaging, channels, conversations, threads};
@@ -118,10 +118,10 @@ fn channel_history(_: &Messaging, event: &Event, request: Request<Retrieve>) -> 
     let slice = Slice { place: Place::channel(channel), positions: end.saturating_sub(limit)..end, newest_first: true };
     let page = slice.read(&request.fields, length, |message, level, additions| {
         let mut posted: Posted = json::parse(message.payload.get())?;
-        let mut content: Object = json::parse(posted.content.as_ref().map_or("{}", |content| content.get()))?;
-        if content.get("text").is_none_or(|text| text.get() == "null") {
-            content.set("text", "")?;
-            posted.content = Some(json::to_raw(&content)?);
+        let mut content = posted.content.as_ref().map_or("{}", |content| content.get()).to_owned();
+        if json::parse::<Content>(&content)?.text.is_none() {
+            json::set(&mut content, "text", "")?;
+            posted.content = Some(json::parse(&content)?);
         }
         posted.thread_level = level.max(1);
         Ok(ChannelEntry {
@@ -201,7 +201,8 @@ impl Slice {
                 limit = messages.len() as u64;
                 break;
             }
-            let ((_, position), message) = row?;
+            let ((_, position), stored) = row?;
+            let message = Message::from(stored);
             let membership = memberships.remove(&position);
             let level = membership.as_ref().map_or(0, |membership| membership.level);
             let mut thread_info = None;

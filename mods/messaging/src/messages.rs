@@ -1,12 +1,12 @@
 //! Stored messages, and how they are found.
 
-use modhost_sdk::json::{self, Object};
+use modhost_sdk::json;
 use modhost_sdk::{Error, Event, Result, Table, bare_agent_id};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-pub const MESSAGES: Table<(String, u64), Message> = Table::new("message");
+pub const MESSAGES: Table<(String, u64), Stored> = Table::new("message");
 const LOCATIONS: Table<String, Location> = Table::new("id");
 
 const MAX_NAME_BYTES: usize = 256;
@@ -67,12 +67,12 @@ impl Location {
     }
 
     pub fn message(&self) -> Result<Message> {
-        MESSAGES.get(self.key())?.ok_or_else(|| Error::internal("an indexed message is missing"))
+        MESSAGES.get(self.key())?.map(Message::from).ok_or_else(|| Error::internal("an indexed message is missing"))
     }
 }
 
 /// The event that made a message.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 pub struct Message {
     pub event_id: String,
     pub event_name: String,
@@ -83,12 +83,21 @@ pub struct Message {
     pub payload: Box<RawValue>,
     pub metadata: Box<RawValue>,
     /// Only on direct messages that quote another.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip)]
     pub quote: Option<String>,
 }
 
+/// A [`Message`]'s fields in order. Their names would add a third to every post.
+pub type Stored = (String, String, String, Option<String>, u64, Box<RawValue>, Box<RawValue>, Option<String>);
+
+impl From<Stored> for Message {
+    fn from((event_id, event_name, source_id, destination_id, timestamp, payload, metadata, quote): Stored) -> Self {
+        Self { event_id, event_name, source_id, destination_id, timestamp, payload, metadata, quote }
+    }
+}
+
 impl Message {
-    pub fn new(event: &Event, payload: &Object) -> Result<Self> {
+    pub fn new(event: &Event, payload: &str) -> Result<Self> {
         // Senders choose ids, so a taken one must not replace the message that has it.
         let id = if LOCATIONS.contains(event.id()) { modhost_sdk::uuid() } else { event.id().into() };
         Ok(Self {
@@ -97,14 +106,16 @@ impl Message {
             source_id: event.source().into(),
             destination_id: event.target_id().map(Into::into),
             timestamp: event.timestamp(),
-            payload: json::to_raw(payload)?,
+            payload: json::parse(payload)?,
             metadata: json::parse(event.metadata())?,
             quote: None,
         })
     }
 
     pub fn store(&self, location: &Location) -> Result {
-        MESSAGES.put(location.key(), self)?;
+        let Self { event_id, event_name, source_id, destination_id, timestamp, payload, metadata, quote } = self;
+        let stored = (event_id, event_name, source_id, destination_id, timestamp, payload, metadata, quote);
+        MESSAGES.put_as(location.key(), &stored)?;
         LOCATIONS.put(&self.event_id, location)
     }
 

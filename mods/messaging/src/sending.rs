@@ -123,7 +123,7 @@ fn agent_message(_: &Messaging, event: &Event, _: Any) -> Result<Verdict> {
         (_, _, Some(recipient)) => {
             let recipient_may_see = !matches!(event.visibility(), Visibility::ModOnly | Visibility::Restricted);
             if let (true, Ok(place)) = (recipient_may_see && event.saved(), Place::pair(event.source(), recipient)) {
-                let message = Message::new(event, &payload)?;
+                let message = Message::new(event, event.payload())?;
                 message.store(&conversations::add(place, &message)?)?;
             }
             Ok(Verdict::pass())
@@ -147,21 +147,20 @@ fn refuse_restricted(event: &Event) -> Result {
 
 /// Stores a post and notifies the channel. Also gives the payload that the members were sent.
 fn store_post(event: &Event, channel: &str, post: &Post) -> Result<(Message, String)> {
-    let mut payload: Object = json::parse(event.payload())?;
+    let mut payload = event.payload().to_owned();
     if given(&post.channel) != Some(channel) {
-        payload.set("channel", channel)?;
+        json::set(&mut payload, "channel", channel)?;
     }
     if post.message_type.is_none() {
-        payload.set("message_type", "channel_message")?;
+        json::set(&mut payload, "message_type", "channel_message")?;
     }
     fill_quote(&mut payload, event, &post.quoted_message_id, &post.quoted_text)?;
     let message = Message::new(event, &payload)?;
     message.store(&channels::add_post(channel)?)?;
 
-    payload.set("original_event_id", &message.event_id)?;
-    let news = json::to_string(&payload)?;
-    notify(POST_NOTIFICATION, &message, Audience::default().channel(channel).except(event.source()), news.clone())?;
-    Ok((message, news))
+    json::set(&mut payload, "original_event_id", &message.event_id)?;
+    notify(POST_NOTIFICATION, &message, Audience::default().channel(channel).except(event.source()), payload.clone())?;
+    Ok((message, payload))
 }
 
 fn reply(messaging: &Messaging, event: &Event, reply: Reply) -> Result<Stored> {
@@ -171,11 +170,11 @@ fn reply(messaging: &Messaging, event: &Event, reply: Reply) -> Result<Stored> {
     if reply.thread_level.is_some_and(|level| !(1..=5).contains(&level.0)) {
         return Err(Error::invalid("thread_level: must be from 1 to 5"));
     }
-    let mut payload: Object = json::parse(event.payload())?;
+    let mut payload = event.payload().to_owned();
     let (place, mut audience) = match (given(&reply.channel), given(&reply.target_agent_id), event.target()) {
         (Some(channel), ..) | (None, None, Target::Channel(channel)) => {
             refuse_restricted(event)?;
-            payload.set("channel", channel)?;
+            json::set(&mut payload, "channel", channel)?;
             (Place::channel(channel), Audience::default().channel(channel))
         }
         _ => {
@@ -184,7 +183,7 @@ fn reply(messaging: &Messaging, event: &Event, reply: Reply) -> Result<Stored> {
         }
     };
     if reply.message_type.is_none() {
-        payload.set("message_type", "reply_message")?;
+        json::set(&mut payload, "message_type", "reply_message")?;
     }
     fill_quote(&mut payload, event, &reply.quoted_message_id, &reply.quoted_text)?;
 
@@ -202,7 +201,7 @@ fn reply(messaging: &Messaging, event: &Event, reply: Reply) -> Result<Stored> {
         original_sender = Some(original.source_id);
     }
     let level = slot.as_ref().map(Slot::level).or(reply.thread_level.map(|level| level.0)).unwrap_or(1);
-    payload.set("thread_level", &level)?;
+    json::set(&mut payload, "thread_level", &level)?;
 
     let message = Message::new(event, &payload)?;
     let location = match place.channel_name() {
@@ -213,18 +212,17 @@ fn reply(messaging: &Messaging, event: &Event, reply: Reply) -> Result<Stored> {
     slot.map(|slot| slot.fill(&location)).transpose()?;
 
     let name = if let Some(original_sender) = original_sender {
-        payload.set("original_message_id", &reply.reply_to_id)?;
-        payload.set("original_sender", &original_sender)?;
-        payload.set("reply_event_id", &message.event_id)?;
+        json::set(&mut payload, "original_message_id", &reply.reply_to_id)?;
+        json::set(&mut payload, "original_sender", &original_sender)?;
+        json::set(&mut payload, "reply_event_id", &message.event_id)?;
         REPLY_NOTIFICATION
     } else {
-        payload.set("original_event_id", &message.event_id)?;
+        json::set(&mut payload, "original_event_id", &message.event_id)?;
         POST_NOTIFICATION
     };
-    let news = json::to_string(&payload)?;
-    notify(name, &message, audience.except(event.source()), news.clone())?;
+    notify(name, &message, audience.except(event.source()), payload.clone())?;
     if let Some(channel) = location.0.channel_name() {
-        announce(REPLIED, &message, channel, news)?;
+        announce(REPLIED, &message, channel, payload)?;
     }
     Ok(message.into())
 }
@@ -232,16 +230,16 @@ fn reply(messaging: &Messaging, event: &Event, reply: Reply) -> Result<Stored> {
 fn send_direct(_: &Messaging, event: &Event, direct: Direct) -> Result<Stored> {
     let recipient = recipient(event, &direct.target_agent_id)?;
     let place = Place::pair(event.source(), recipient)?;
-    let mut payload: Object = json::parse(event.payload())?;
+    let mut payload = event.payload().to_owned();
     if given(&direct.target_agent_id).is_none() {
-        payload.set("target_agent_id", recipient)?;
+        json::set(&mut payload, "target_agent_id", recipient)?;
     }
     let mut message = Message::new(event, &payload)?;
     message.quote = given(&direct.quoted_message_id).map(|id| quote(id, event.source())).transpose()?;
     message.store(&conversations::add(place, &message)?)?;
 
-    payload.set("sender_id", event.source())?;
-    notify(DIRECT_NOTIFICATION, &message, Audience::default().agent(recipient), json::to_string(&payload)?)?;
+    json::set(&mut payload, "sender_id", event.source())?;
+    notify(DIRECT_NOTIFICATION, &message, Audience::default().agent(recipient), payload)?;
     Ok(message.into())
 }
 
@@ -252,9 +250,9 @@ fn recipient<'a>(event: &'a Event, named: &'a Option<String>) -> Result<&'a str>
     }
 }
 
-fn fill_quote(payload: &mut Object, event: &Event, id: &Option<String>, text: &Option<String>) -> Result {
+fn fill_quote(payload: &mut String, event: &Event, id: &Option<String>, text: &Option<String>) -> Result {
     match (given(id), given(text)) {
-        (Some(id), None) => payload.set("quoted_text", &quote(id, event.source())?),
+        (Some(id), None) => json::set(payload, "quoted_text", &quote(id, event.source())?),
         _ => Ok(()),
     }
 }

@@ -25,8 +25,13 @@ impl<T: DeserializeOwned + JsonSchema> Payload for T {
     }
 
     fn schema() -> String {
-        SchemaGenerator::default().into_root_schema_for::<T>().to_value().to_string()
+        read_schema::<T>()
     }
+}
+
+/// The schema of what parses as a `T`, so with optional fields optional.
+pub(crate) fn read_schema<T: JsonSchema>() -> String {
+    SchemaGenerator::default().into_root_schema_for::<T>().to_value().to_string()
 }
 
 /// Any payload. It is not parsed, so it costs nothing.
@@ -59,12 +64,38 @@ pub fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
 
 /// Writes a value as JSON text.
 pub fn to_string(value: &(impl Serialize + ?Sized)) -> Result<String> {
-    to_raw(value).map(|json| Box::<str>::from(json).into())
+    serde_json::to_string(value).map_err(unwritable)
+}
+
+/// Sets one key of an object that is JSON text, leaving the rest as it was written.
+pub fn set(object: &mut String, key: &'static str, value: &(impl Serialize + ?Sized)) -> Result {
+    // Only an escape could spell the key in another way. Without either, adding it needs no parsing.
+    let is_plain = key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let may_have_key = memchr::memchr2_iter(b'"', b'\\', object.as_bytes())
+        .any(|at| object[at..].starts_with("\\u00") || object[at + 1..].starts_with(key));
+    match object.trim_end().strip_suffix('}').filter(|_| is_plain && !may_have_key) {
+        Some(open) => {
+            let comma = if open.trim_end().ends_with('{') { "" } else { "," };
+            *object = [open, comma, "\"", key, "\":", &to_string(value)?, "}"].concat();
+        }
+        None => {
+            let mut parsed: Object = parse(object)?;
+            parsed.0.retain(|(name, _)| name != key);
+            let value = to_raw(value)?;
+            parsed.0.push((key.into(), &value));
+            *object = to_string(&parsed)?;
+        }
+    }
+    Ok(())
 }
 
 /// Writes a value as JSON text that can be placed in other JSON as it is.
 pub fn to_raw(value: &(impl Serialize + ?Sized)) -> Result<Box<RawValue>> {
-    serde_json::value::to_raw_value(value).map_err(|error| Error::internal(format!("cannot write JSON: {error}")))
+    serde_json::value::to_raw_value(value).map_err(unwritable)
+}
+
+fn unwritable(error: serde_json::Error) -> Error {
+    Error::internal(format!("cannot write JSON: {error}"))
 }
 
 /// A count that may be written `5` or `5.0`, since some clients send every number as a float.
@@ -99,19 +130,12 @@ impl JsonSchema for Whole {
 
 /// An object whose values stay JSON text, for passing on keys that the mod does not know, unharmed.
 #[derive(Debug, Clone, Default)]
-pub struct Object<'a>(Vec<(Cow<'a, str>, Cow<'a, RawValue>)>);
+pub struct Object<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
 
 impl<'a> Object<'a> {
     /// The value under a key, as JSON.
-    pub fn get(&self, key: &str) -> Option<&RawValue> {
-        self.0.iter().rev().find(|(name, _)| name == key).map(|(_, value)| &**value)
-    }
-
-    /// Sets a key, in place of any value that it had.
-    pub fn set(&mut self, key: &'a str, value: &(impl Serialize + ?Sized)) -> Result {
-        self.0.retain(|(name, _)| name != key);
-        self.0.push((key.into(), Cow::Owned(to_raw(value)?)));
-        Ok(())
+    pub fn get(&self, key: &str) -> Option<&'a RawValue> {
+        self.0.iter().rev().find(|(name, _)| name == key).map(|(_, value)| *value)
     }
 }
 
@@ -139,7 +163,7 @@ impl<'a> Deserialize<'a> for Object<'a> {
             fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Object<'a>, M::Error> {
                 let mut entries = Vec::with_capacity(8);
                 while let Some((Key(key), value)) = map.next_entry()? {
-                    entries.push((key, Cow::Borrowed(value)));
+                    entries.push((key, value));
                 }
                 Ok(Object(entries))
             }

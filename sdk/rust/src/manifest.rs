@@ -102,7 +102,7 @@ impl<M: Mod> Manifest<M> {
 
     /// Describes an event that the mod emits.
     pub fn emits<P: JsonSchema>(&mut self, name: &str) {
-        self.add_schema(name, SchemaRole::Emitted, written_schema::<P>, None);
+        self.add_schema(name, SchemaRole::Emitted, json::read_schema::<P>, None);
     }
 
     /// Declares a typed channel: whoever sends this event, the host refuses a payload that does not fit.

@@ -37,6 +37,11 @@ impl<K: Key, V: Serialize + DeserializeOwned> Table<K, V> {
         put(&encode(self.name, key), value)
     }
 
+    /// As [`Table::put`], for a borrowed form of the value that is written as the same JSON.
+    pub fn put_as(&self, key: impl AsKey<K>, value: &impl Serialize) -> Result {
+        put(&encode(self.name, key), value)
+    }
+
     /// Removes a key, if it is there.
     pub fn delete(&self, key: impl AsKey<K>) -> Result {
         Ok(state::delete(&encode(self.name, key))?)

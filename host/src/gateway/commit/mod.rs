@@ -16,6 +16,7 @@ pub use staging::{Reply, Staging};
 
 use super::Shared;
 use super::identity::{Change, Directory};
+use super::mods::Usage;
 use super::pipeline::Receipt;
 use super::ports::{Direction, Key, KeyRange, Store, Write};
 use crate::event::{Micros, Name, Record, Seq};
@@ -32,6 +33,8 @@ pub struct Commit {
     pub records: Vec<Arc<Record>>,
     pub receipts: Vec<Receipt>,
     pub changes: Vec<Change>,
+    /// Kept apart from `writes`, since nearly every transaction changes it.
+    pub usage: BTreeMap<keys::StateId, Usage>,
     /// To be synced first.
     pub new_blobs: Vec<Name>,
     /// To be deleted afterwards.
@@ -65,6 +68,7 @@ impl Commit {
         }
         let mut derived = log::blocks(&self.records)?;
         derived.push((keys::head(), serde_json::to_vec(&self.head)?));
+        derived.extend(self.usage.iter().map(|(owner, usage)| (keys::usage(*owner), encode(usage))));
         if let Some(last) = self.receipts.last() {
             derived.push((keys::receipts(last.seq), postcard::to_stdvec(&self.receipts)?));
         }

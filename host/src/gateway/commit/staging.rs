@@ -41,6 +41,9 @@ impl Staging {
         while let Some((key, value)) = effects.writes.pop_first() {
             open.writes.insert(key, value);
         }
+        while let Some((owner, usage)) = effects.usage.pop_first() {
+            open.usage.insert(owner, usage);
+        }
         open.records.append(&mut effects.records);
         open.receipts.append(&mut effects.receipts);
         open.changes.append(&mut effects.changes);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::hub::{Interest, Tap};
 use crate::event::{Code, Event, Name, Pattern, Record, Refusal, Seq};
 use crate::gateway::commit::log;
-use crate::gateway::identity::{Caller, Directory};
+use crate::gateway::identity::{Agent, Caller, Directory};
 use crate::gateway::{Gateway, Shared};
 use crate::limits;
 
@@ -36,6 +36,7 @@ pub struct Reader {
     shared: Arc<Shared>,
     tap: Arc<Tap>,
     cursor: Seq,
+    holder: Option<Arc<Agent>>,
 }
 
 impl Gateway {
@@ -51,7 +52,15 @@ impl Reader {
     pub(super) fn new(shared: &Arc<Shared>, interest: Interest, cursor: Seq) -> Self {
         let tap = Tap::new(interest);
         shared.hub.attach(&tap, |_| {});
-        Self { shared: Arc::clone(shared), tap, cursor }
+        Self { shared: Arc::clone(shared), tap, cursor, holder: None }
+    }
+
+    /// Counts the agent as present for as long as this reader lasts.
+    pub fn count_as_present(&mut self) {
+        if self.holder.is_none() {
+            self.holder = self.tap.queue.lock().interest.agent().cloned();
+            self.holder.iter().for_each(|agent| agent.presence.open_stream());
+        }
     }
 
     /// Every saved event up to here has been given. Reading can resume from it.
@@ -178,6 +187,7 @@ impl Reader {
 impl Drop for Reader {
     fn drop(&mut self) {
         self.shared.hub.detach(&self.tap);
+        self.holder.iter().for_each(|agent| agent.presence.close_stream());
     }
 }
 

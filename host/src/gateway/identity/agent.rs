@@ -86,9 +86,8 @@ impl Presence {
         self.allowance_whole_at.fetch_update(Relaxed, Relaxed, spent).is_ok()
     }
 
-    /// Gives the number that were open before.
-    pub fn open_stream(&self) -> usize {
-        self.streams.fetch_add(1, Relaxed)
+    pub fn open_stream(&self) {
+        self.streams.fetch_add(1, Relaxed);
     }
 
     pub fn close_stream(&self) {

@@ -23,6 +23,20 @@ pub struct Registration {
     pub replace: bool,
 }
 
+impl Registration {
+    /// For the default group, replacing any holder of the id that is not connected.
+    pub fn new(id: &str) -> Self {
+        Self {
+            id: id.into(),
+            metadata: Json::default(),
+            group: None,
+            credential: None,
+            transport: "http".into(),
+            replace: true,
+        }
+    }
+}
+
 pub struct Registered {
     pub secret: String,
     pub caller: Caller,

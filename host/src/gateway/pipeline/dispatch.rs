@@ -22,6 +22,12 @@ pub struct Accepted {
     pub answer: Option<Answer>,
 }
 
+impl Accepted {
+    pub fn answer_bytes(&self) -> usize {
+        self.answer.as_ref().and_then(|answer| answer.data.as_ref()).map_or(0, |data| data.as_str().len())
+    }
+}
+
 pub enum Decision {
     New(Accepted),
     /// Its answer is in the log, under the `seq` of its first coming.

@@ -12,11 +12,12 @@ use crate::gateway::ports::Direction;
 use crate::limits;
 
 impl Host {
-    pub fn state_get(&self, key: &str) -> Result<Option<String>> {
+    pub fn state_get(&mut self, key: &str) -> Result<Option<String>> {
         if key.len() > limits::STATE_KEY_BYTES {
             return Ok(None);
         }
-        Ok(self.transaction.get(&keys::state(self.active().state_id, key))?.map(String::from_utf8).transpose()?)
+        let key = keys::state(self.active().state_id, key);
+        Ok(self.transaction.get_before_write(key)?.map(String::from_utf8).transpose()?)
     }
 
     /// No value deletes the key.

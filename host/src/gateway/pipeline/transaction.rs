@@ -1,6 +1,6 @@
 //! The effects of one event and all that it causes, until they are staged or undone.
 
-use std::collections::btree_map::Entry;
+use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -18,6 +18,8 @@ use crate::gateway::mods::Usage;
 use crate::gateway::ports::{Direction, Key, KeyRange, Visit};
 use crate::limits;
 
+const REMEMBERED_SIZES: usize = 8;
+
 pub struct Transaction {
     shared: Arc<Shared>,
     /// With every change so far, committed or not.
@@ -26,6 +28,8 @@ pub struct Transaction {
     /// Emitted events. Each is taken when its turn comes.
     pub(super) pending: Vec<Option<Pending>>,
     usage: HashMap<StateId, Usage>,
+    /// Of the keys read last, as they were before this transaction. It spares their writes a second look-up.
+    stored_sizes: VecDeque<(Key, Option<usize>)>,
     undo: Vec<Undo>,
     bytes: usize,
 }
@@ -52,7 +56,16 @@ pub struct Savepoint {
 impl Transaction {
     pub(super) fn new(shared: Arc<Shared>, directory: Directory, head: Head) -> Self {
         let effects = Commit { head, ..Commit::default() };
-        Self { shared, directory, effects, pending: Vec::new(), usage: HashMap::default(), undo: Vec::new(), bytes: 0 }
+        Self {
+            shared,
+            directory,
+            effects,
+            pending: Vec::new(),
+            usage: HashMap::default(),
+            stored_sizes: VecDeque::new(),
+            undo: Vec::new(),
+            bytes: 0,
+        }
     }
 
     pub fn next_seq(&self) -> Seq {
@@ -78,23 +91,32 @@ impl Transaction {
 
     /// Reads through this transaction's writes, then the uncommitted ones, then the store.
     pub fn get(&self, key: &Key) -> Result<Option<Vec<u8>>> {
-        match self.get_uncommitted(key, |value| value.map(<[u8]>::to_vec)) {
+        let written = self.effects.writes.get(key).cloned();
+        match written.or_else(|| self.shared.staging.get(key, |value| value.map(<[u8]>::to_vec))) {
             Some(value) => Ok(value),
             None => self.shared.ports.store.get(key),
         }
     }
 
-    pub(super) fn size_of(&self, key: &Key) -> Result<Option<usize>> {
-        match self.get_uncommitted(key, |value| value.map(<[u8]>::len)) {
-            Some(size) => Ok(size),
-            None => Ok(self.shared.ports.store.get(key)?.map(|value| value.len())),
+    /// As [`Transaction::get`], for a key that is likely to be written next.
+    pub(super) fn get_before_write(&mut self, key: Key) -> Result<Option<Vec<u8>>> {
+        if let Some(value) = self.effects.writes.get(&key) {
+            return Ok(value.clone());
         }
+        let value = self.get(&key)?;
+        if self.stored_sizes.len() == REMEMBERED_SIZES {
+            self.stored_sizes.pop_front();
+        }
+        self.stored_sizes.push_back((key, value.as_ref().map(Vec::len)));
+        Ok(value)
     }
 
-    fn get_uncommitted<T>(&self, key: &Key, read: impl FnOnce(Option<&[u8]>) -> T) -> Option<T> {
-        match self.effects.writes.get(key) {
-            Some(value) => Some(read(value.as_deref())),
-            None => self.shared.staging.get(key, read),
+    pub(super) fn size_of(&self, key: &Key) -> Result<Option<usize>> {
+        let written = self.effects.writes.get(key).map(|value| value.as_ref().map(Vec::len));
+        let remembered = || self.stored_sizes.iter().find(|(read, _)| read == key).map(|(_, size)| *size);
+        match written.or_else(remembered).or_else(|| self.shared.staging.get(key, |value| value.map(<[u8]>::len))) {
+            Some(size) => Ok(size),
+            None => Ok(self.shared.ports.store.get(key)?.map(|value| value.len())),
         }
     }
 
@@ -233,15 +255,12 @@ impl Transaction {
 
     /// Hands the effects to the commit thread, and starts the next transaction.
     pub(super) fn stage(&mut self) {
-        let mut last_owner = None;
         for undo in self.undo.drain(..) {
-            if let Undo::Usage(owner, _) = undo
-                && last_owner.replace(owner) != Some(owner)
-                && let Entry::Vacant(row) = self.effects.writes.entry(keys::usage(owner))
-            {
-                row.insert(Some(commit::encode(&self.usage[&owner])));
+            if let Undo::Usage(owner, _) = undo {
+                self.effects.usage.insert(owner, self.usage[&owner]);
             }
         }
+        self.stored_sizes.clear();
         if !self.effects.is_empty() {
             self.shared.staging.add(&mut self.effects, self.bytes);
         }

@@ -11,18 +11,19 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::Request;
 use axum::http::Method;
+pub use body::next_chunk;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-pub use reply::{json, problem, status_of, with_retry_hint};
+pub use reply::{Problem, json, json_bytes, problem, status_of, with_retry_hint};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower_service::Service as _;
 
-use super::{Service, openagents};
+use super::{Service, openagents, v1};
 use crate::config::Listener;
 use crate::event::{Code, Refusal};
 use crate::limits;
@@ -33,6 +34,7 @@ pub struct Site {
     pub listener: Listener,
     pub stopping: CancellationToken,
     pub connections: TaskTracker,
+    pub uploads: Semaphore,
     receiving: Semaphore,
 }
 
@@ -54,9 +56,16 @@ pub async fn serve(
     stopping: CancellationToken,
     connections: TaskTracker,
 ) {
-    let site =
-        Arc::new(Site { service, listener, stopping, connections, receiving: Semaphore::new(limits::RECEIVING_BYTES) });
+    let site = Arc::new(Site {
+        service,
+        listener,
+        stopping,
+        connections,
+        uploads: Semaphore::new(limits::UPLOADS_AT_ONCE),
+        receiving: Semaphore::new(limits::RECEIVING_BYTES),
+    });
     let router = openagents::routes()
+        .merge(v1::routes())
         .fallback(async || problem(Refusal::not_found("there is no such route")))
         .method_not_allowed_fallback(async || {
             problem(Refusal::new(Code::MethodNotAllowed, "this route does not take that method"))

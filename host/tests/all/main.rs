@@ -1,0 +1,5 @@
+//! Tests of the host as a library. `tests/` at the top of the repository drives the binary.
+
+mod disk_faults;
+mod library;
+mod store_contract;
