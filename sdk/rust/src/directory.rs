@@ -2,7 +2,9 @@
 
 use crate::Result;
 use crate::bindings::modhost::gateway::directory;
-pub use crate::bindings::modhost::gateway::directory::{Agent, agents, find_agent, is_member, members, sender};
+pub use crate::bindings::modhost::gateway::directory::{
+    Agent, agents, find_agent, group_members, is_member, members, sender,
+};
 
 /// Whether the current event's principal is an agent of the group `admin`.
 pub fn sender_is_admin() -> bool {

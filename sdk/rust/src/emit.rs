@@ -26,7 +26,7 @@ fn draft(name: &str, payload: String) -> Draft {
 
 /// An event being put together.
 #[must_use = "nothing is emitted until `send` is called"]
-pub struct Emit(Result<Draft>);
+pub struct Emit(pub(crate) Result<Draft>);
 
 impl Emit {
     /// As [`emit`], for a payload that is already JSON text.

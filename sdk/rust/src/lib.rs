@@ -17,6 +17,7 @@ mod manifest;
 #[doc(hidden)]
 pub mod runtime;
 mod table;
+pub mod timers;
 
 use bindings::modhost::gateway::context;
 pub use bindings::modhost::gateway::context::Level;
@@ -95,6 +96,17 @@ macro_rules! export {
             let _ = Export;
         };
     };
+}
+
+/// Sends another mod a request that changes nothing, as the current principal, and parses its answer.
+pub fn ask<A: serde::de::DeserializeOwned>(
+    mod_name: &str,
+    event_name: &str,
+    payload: &impl serde::Serialize,
+) -> Result<A> {
+    let answer = bindings::modhost::gateway::questions::ask(mod_name, event_name, &json::to_string(payload)?)?;
+    let unfit = |error| Error::internal(format!("the answer of {mod_name} to {event_name} does not fit: {error}"));
+    json::parse(answer.data.as_deref().unwrap_or("{}")).map_err(unfit)
 }
 
 /// Writes a line to the server's log, under the mod's name.

@@ -5,9 +5,18 @@ use serde::Serialize;
 use crate::bindings::modhost::gateway::types::{self, Answer, EventSchema, Grant, Mode, Rewrite, SchemaRole};
 use crate::blobs::Blob;
 use crate::json::{self, Payload};
-use crate::{Event, Mod, Result};
+use crate::{Emit, Event, Mod, Result};
 
 pub(crate) type Handler<M> = Box<dyn Fn(&M, &Event) -> Result<Verdict>>;
+
+pub(crate) struct Tool<M> {
+    pub name: String,
+    description: String,
+    input: fn() -> String,
+    pub to_event: ToEvent<M>,
+}
+
+type ToEvent<M> = Box<dyn Fn(&M, &str) -> Result<Emit>>;
 
 /// Schemas are made only when the host asks, so that replacing an instance stays quick.
 struct LazySchema {
@@ -25,6 +34,7 @@ pub struct Manifest<M> {
     declared: types::Manifest,
     schemas: Vec<LazySchema>,
     pub(crate) handlers: Vec<Handler<M>>,
+    pub(crate) tools: Vec<Tool<M>>,
 }
 
 impl<M: Mod> Manifest<M> {
@@ -41,7 +51,7 @@ impl<M: Mod> Manifest<M> {
             grants: Vec::new(),
             entry_points: Vec::new(),
         };
-        let mut manifest = Self { declared, schemas: Vec::new(), handlers: Vec::new() };
+        let mut manifest = Self { declared, schemas: Vec::new(), handlers: Vec::new(), tools: Vec::new() };
         M::describe(&mut manifest);
         manifest
     }
@@ -53,7 +63,18 @@ impl<M: Mod> Manifest<M> {
             payload: (schema.payload)(),
             answer: schema.answer.map(|make| make()),
         });
-        types::Manifest { events: events.collect(), config_schema: Some(M::Config::schema()), ..self.declared.clone() }
+        let tools = self.tools.iter().map(|tool| types::EntryPoint {
+            name: tool.name.clone(),
+            description: tool.description.clone(),
+            kind: types::EntryKind::Tool,
+            input: (tool.input)(),
+        });
+        types::Manifest {
+            events: events.collect(),
+            entry_points: tools.collect(),
+            config_schema: Some(M::Config::schema()),
+            ..self.declared.clone()
+        }
     }
 
     /// Observes events. If the handler fails, only its own effects are undone and the event goes on.
@@ -93,6 +114,28 @@ impl<M: Mod> Manifest<M> {
         handler: impl Fn(&M, &Event, P) -> Result<Verdict> + 'static,
     ) -> Subscription<'_> {
         self.subscribe(pattern, Mode::Guard, handler)
+    }
+
+    /// Handles the mod's own timers that bring this event. The same name from anyone else is passed on.
+    pub fn on_timer<P: Payload>(&mut self, name: &str, handler: impl Fn(&M, &Event, P) -> Result + 'static) {
+        self.intercept(name, move |this, event, json::Any| {
+            if event.source().starts_with("mod:") && event.target_id() == Some(event.source()) {
+                handler(this, event, P::parse(event.payload())?)?;
+            }
+            Ok(Verdict::pass())
+        });
+    }
+
+    /// Offers a tool to MCP clients and assistants. The function turns a call's arguments into an event,
+    /// without sending it. The host sends it as the caller, so it meets the same checks as any other.
+    pub fn tool<P: Payload>(
+        &mut self,
+        name: &str,
+        description: &str,
+        to_event: impl Fn(&M, P) -> Result<Emit> + 'static,
+    ) {
+        let to_event = Box::new(move |this: &M, input: &str| to_event(this, P::parse(input)?));
+        self.tools.push(Tool { name: name.into(), description: description.into(), input: P::schema, to_event });
     }
 
     /// Describes a request that an intercept parses and answers by itself.

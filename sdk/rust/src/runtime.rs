@@ -45,8 +45,14 @@ impl<E: Exported> Guest for E {
         verdict.map_or_else(|error| types::Verdict::Reject(error.0), |verdict| verdict.0)
     }
 
-    fn on_entry(name: String, _input: String) -> Result<Draft, Refusal> {
-        Err(Error::not_found(format!("the manifest has no entry point {name}")).0)
+    fn on_entry(name: String, input: String) -> Result<Draft, Refusal> {
+        let event = E::with(|runtime| {
+            match (runtime.loaded.get(), runtime.manifest.tools.iter().find(|tool| tool.name == name)) {
+                (Some(loaded), Some(tool)) => (tool.to_event)(loaded, &input)?.0,
+                _ => Err(Error::not_found(format!("the manifest has no entry point {name}"))),
+            }
+        });
+        event.map_err(|error| error.0)
     }
 
     fn on_unload() {
