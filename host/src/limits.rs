@@ -34,6 +34,18 @@ pub const LOG_LINE_BYTES: usize = 4 * KIB;
 pub const SUBSCRIPTIONS_PER_MOD: usize = 1_024;
 pub const MOD_FILE_BYTES: usize = 128 * MIB;
 pub const MODS: usize = 256;
+pub const KEPT_LOG_LINES: usize = 1_000;
+pub const KEPT_VERSIONS: usize = 10;
+/// A mod's overruns are counted over this long.
+pub const OVERRUN_WINDOW: Duration = Duration::from_secs(60);
+pub const LONGEST_SUSPENSION: Duration = Duration::from_secs(300);
+pub const DIFF_EVENTS: u64 = 1_000_000;
+
+// Health.
+/// One event or one commit that takes this long makes the network unhealthy.
+pub const STALL: Duration = Duration::from_secs(5);
+/// With less of the disk free than this, or than a tenth of a small one, writes are refused.
+pub const DISK_RESERVE_BYTES: u64 = 256 * MIB as u64;
 
 // Events sent together.
 pub const BATCH_EVENTS: usize = 10_000;
@@ -76,7 +88,9 @@ pub const CATCH_UP_TIME: Duration = Duration::from_secs(5);
 
 // Connections.
 pub const CONNECTIONS: usize = 50_000;
-pub const HEADER_BYTES: usize = 64 * KIB;
+pub const HEADER_BYTES: usize = 256 * KIB;
+/// On one gRPC connection.
+pub const CALLS_PER_CONNECTION: u32 = 1_024;
 /// For a request's headers to arrive. It also ends a connection that is idle between requests.
 pub const HEADER_TIME: Duration = Duration::from_secs(120);
 /// The longest pause in the middle of a request's body.

@@ -1,23 +1,23 @@
 //! Puts the parts together: a network to describe, and then one that runs.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpSocket};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 use crate::config::{Config, DEFAULT_NETWORK, FromEnv, Listener, ModEntry, TransportKind};
 use crate::event::{self, Json};
-use crate::gateway::Gateway;
+use crate::gateway::identity::Digest;
 use crate::gateway::ports::{Sandbox, Store};
+use crate::gateway::{Gateway, Progress};
 use crate::limits;
 use crate::sandbox::Wasmtime;
 use crate::store::{DataFolder, MemoryStore};
-use crate::transport::{Service, http};
+use crate::transport::http::{self, Site};
+use crate::transport::{self, Service, admin};
 
 /// The data folder's name beside `network.yaml`, or in the working folder if there is no file.
 pub const DEFAULT_DATA_FOLDER: &str = "modhost-data";
@@ -26,8 +26,7 @@ pub const DEFAULT_DATA_FOLDER: &str = "modhost-data";
 #[must_use]
 pub struct Network {
     config: Config,
-    /// None if it was not read from a file.
-    file: Option<PathBuf>,
+    watches: bool,
     data_dir: Option<PathBuf>,
     port: Option<u16>,
     store: Option<Arc<dyn Store>>,
@@ -50,16 +49,16 @@ impl Network {
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let path = if path.is_dir() { path.join("network.yaml") } else { path.into() };
-        Ok(Self::with(Config::read(&path)?, Some(path)))
+        Ok(Self::with(Config::read(&path)?))
     }
 
     /// From the text of a `network.yaml`. Mods are looked for under the working folder.
     pub fn from_yaml(yaml: &str) -> Result<Self> {
-        Ok(Self::with(Config::parse(yaml.as_bytes(), "network.yaml", Path::new(""))?, None))
+        Ok(Self::with(Config::parse(yaml.as_bytes(), "network.yaml", Path::new(""))?))
     }
 
-    fn with(config: Config, file: Option<PathBuf>) -> Self {
-        Self { config, file, data_dir: None, port: None, store: None }
+    fn with(config: Config) -> Self {
+        Self { config, watches: false, data_dir: None, port: None, store: None }
     }
 
     /// Adds a mod to the end of the pipeline: a built-in one by its name, or a `.wasm` by its path.
@@ -87,6 +86,12 @@ impl Network {
         self
     }
 
+    /// Whether to reload when the file, or a component that it names, changes.
+    pub fn watch(mut self, watches: bool) -> Self {
+        self.watches = watches;
+        self
+    }
+
     /// Keeps events and state here, in place of the data folder's engine. Blobs stay in the folder.
     pub fn store(mut self, store: Arc<dyn Store>) -> Self {
         self.store = Some(store);
@@ -98,6 +103,7 @@ impl Network {
         let scratch = tempfile::tempdir()?;
         self = self.data_dir(scratch.path()).store(Arc::new(MemoryStore::default()));
         let listeners = self.config.listeners(self.port)?;
+        transport::read_certificates(&listeners)?;
         let loaded = self.load(&listeners).await?;
         let summary = Summary::new(&self.config, &listeners, &loaded.gateway);
         loaded.stop().await.map(|()| summary)
@@ -120,14 +126,27 @@ impl Network {
             sockets.push((socket, listener.clone()));
         }
 
-        let readme = self.file.as_ref().map(|_| self.config.folder.join("README.md"));
-        let service = Service::new(loaded.gateway.clone(), self.config, listeners, Arc::clone(&loaded.sandbox), readme);
-        let (service, stopping, tasks) = (Arc::new(service), CancellationToken::new(), TaskTracker::new());
+        let local_admin = listen((Ipv4Addr::LOCALHOST, 0).into())?;
+        let (folder, admin_address) = (&loaded.folder, local_admin.local_addr()?);
+        let (gateway, sandbox, token) =
+            (loaded.gateway.clone(), Arc::clone(&loaded.sandbox), Digest::of(folder.admin_token()?));
+        let service = Arc::new(Service::new(gateway, self.config, listeners, sandbox, folder.path().into(), token)?);
+        folder.publish_admin_url(&format!("http://{admin_address}"))?;
+
+        let (tasks, stopping) = (&service.tasks, service.stopping.clone().drop_guard());
         for (socket, listener) in sockets {
-            tasks.spawn(http::serve(socket, listener, Arc::clone(&service), stopping.clone(), tasks.clone()));
+            let site = Site::new(&service, listener);
+            tasks.spawn(http::serve(socket, Arc::clone(&site), transport::routes(&site)?));
         }
-        tasks.spawn(stopping.clone().run_until_cancelled_owned(beat(Arc::clone(&service))));
-        Ok(Running { service, tasks, stopping: stopping.drop_guard(), loaded })
+        let site = Site::new(&service, Listener::for_local_admin(admin_address));
+        tasks.spawn(http::serve(local_admin, Arc::clone(&site), admin::routes(&site)));
+        let until_stopped = || service.stopping.clone();
+        tasks.spawn(until_stopped().run_until_cancelled_owned(beat(Arc::clone(&service))));
+        tasks.spawn(until_stopped().run_until_cancelled_owned(loaded.gateway.clone().keep_up()));
+        if self.watches {
+            tasks.spawn(until_stopped().run_until_cancelled_owned(admin::watch(Arc::clone(&service))));
+        }
+        Ok(Running { service, stopping, loaded })
     }
 
     async fn load(&self, listeners: &[Listener]) -> Result<Loaded> {
@@ -193,7 +212,6 @@ impl Drop for Loaded {
 /// A network that is serving. Dropping it stops it, without waiting for open requests.
 pub struct Running {
     service: Arc<Service>,
-    tasks: TaskTracker,
     stopping: tokio_util::sync::DropGuard,
     loaded: Loaded,
 }
@@ -207,6 +225,11 @@ impl Running {
     /// Registers agents and sends and reads events from within the program.
     pub fn gateway(&self) -> &Gateway {
         &self.loaded.gateway
+    }
+
+    /// Applies what has changed in the file, as one change.
+    pub async fn reload(&self) -> Result<()> {
+        Ok(self.service.reload(Progress::default()).await.map(drop)?)
     }
 
     pub fn data_folder(&self) -> &DataFolder {
@@ -228,7 +251,8 @@ impl Running {
 
     /// Answers the requests that are open, commits what is queued and unloads the mods.
     pub async fn stop(self) -> Result<()> {
-        let Self { tasks, stopping, loaded, service } = self;
+        let Self { stopping, loaded, service } = self;
+        let tasks = service.tasks.clone();
         drop((stopping, service));
         loaded.gateway.end_readers();
         tasks.close();
@@ -242,7 +266,8 @@ impl Running {
 /// What a network is made of, for its operator.
 pub struct Summary {
     pub name: String,
-    pub listeners: Vec<(TransportKind, SocketAddr)>,
+    /// With their URLs.
+    pub listeners: Vec<(TransportKind, String)>,
     /// Names and versions, in pipeline order.
     pub mods: Vec<(String, String)>,
     pub warnings: Vec<String>,
@@ -253,7 +278,7 @@ impl Summary {
         let lineup = gateway.lineup();
         Self {
             name: config.network().name.clone(),
-            listeners: listeners.iter().filter_map(|listener| Some((listener.kind, listener.address?))).collect(),
+            listeners: listeners.iter().filter_map(|listener| Some((listener.kind, listener.url()?))).collect(),
             mods: lineup
                 .mods
                 .iter()

@@ -1,7 +1,9 @@
 """modhost's own API: batches, the WebSocket, latency, reading back, open streams and files."""
 
 import json
+import os
 import resource
+import shutil
 import socket
 import subprocess
 import time
@@ -24,6 +26,8 @@ def running(folder, mods=("workspace.messaging",)):
         yield network
     finally:
         network.kill()
+        shutil.rmtree(folder)
+        os.sync()
 
 
 def load(mode, network, client, seconds):

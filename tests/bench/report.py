@@ -5,6 +5,7 @@ Run it on a quiet machine. It fails only if a post is refused or lost, never for
 """
 
 import argparse
+import os
 import statistics
 import tempfile
 from pathlib import Path
@@ -33,6 +34,8 @@ RATIOS = {
 def one_round(parts, seconds):
     figures = {}
     for part in parts:
+        # What one server left unwritten would slow the syncs of the next.
+        os.sync()
         with tempfile.TemporaryDirectory() as folder:
             figures |= {f"{part}.{name}": value for name, value in PARTS[part](Path(folder), seconds).items()}
     if "modhost" in parts:

@@ -170,7 +170,7 @@ def test_a_file_larger_than_any_event_streams_up_and_down(network, pair):
     assert (described["size"], described["uploaded_by"]) == (40 << 20, sender.id)
     reply = reader.get(f"/v1/files/{described['file_id']}")
     assert reply.content == block * 40 and "X-Forged" not in reply.headers
-    assert reply.headers["Content-Disposition"] == "attachment; filename*=UTF-8''r%C3%A9%22sum%C3%A9%0D%0AX-Forged%3A%201.bin"
+    assert reply.headers["Content-Disposition"] == """attachment; filename="r__sum___X-Forged: 1.bin"; filename*=UTF-8''r%C3%A9%22sum%C3%A9%0D%0AX-Forged%3A%201.bin"""
     assert (reply.headers["Content-Type"], reply.headers["Content-Security-Policy"]) == ("text/html", "sandbox")
     heard = [(found["event_name"], found["source_id"], found["payload"]) for found in reader.history("workspace.file.uploaded,workspace.file.downloaded")]
     assert heard == [("workspace.file.uploaded", sender.id, described), ("workspace.file.downloaded", reader.id, described)]

@@ -19,7 +19,7 @@ MESSAGING = "openagents.mods.workspace.messaging"
 class NetworkFromText(Network):
     def __init__(self, folder, text, port):
         self.folder, self.port, self.url = folder, port, f"http://127.0.0.1:{port}"
-        self.config = folder / "network.yaml"
+        self.config, self.data = folder / "network.yaml", folder / "data"
         self.config.write_text(text)
         self.start()
 

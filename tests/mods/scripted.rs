@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use modhost_sdk::blobs::Blob;
 use modhost_sdk::json::Any;
-use modhost_sdk::{Audience, Error, Level, Load, Manifest, Mod, Result, Table, Verdict, directory, emit};
+use modhost_sdk::{Audience, Error, Level, Load, Manifest, Mod, Result, Table, Verdict, directory, emit, timers};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -51,11 +51,19 @@ struct Order {
 #[serde(rename_all = "snake_case")]
 enum Step {
     Put(String, Value),
-    PutBytes { key_bytes: usize, value_bytes: usize },
+    PutBytes {
+        key_bytes: usize,
+        value_bytes: usize,
+    },
     Get(String),
     Delete(String),
     Increment(String),
-    Rows { after: Option<String>, before: Option<String>, reversed: Option<bool>, limit: usize },
+    Rows {
+        after: Option<String>,
+        before: Option<String>,
+        reversed: Option<bool>,
+        limit: usize,
+    },
     PutPair(String, u64),
     PairsUnder(String),
     Emit(Emitted),
@@ -64,6 +72,13 @@ enum Step {
     ReadBlob(String),
     DeleteBlob(String),
     Calls,
+    /// Key, milliseconds from now, and the script that the timer brings.
+    SetTimer(String, u64, Value),
+    CancelTimer(String),
+    /// Mod, event name and script.
+    Ask(String, String, Value),
+    /// Stores who the event's principal is under this key.
+    PutSender(String),
     Context,
     Log(String, u32),
     Print(String),
@@ -105,6 +120,8 @@ impl Mod for Scripted {
             (0..this.config.echoes).try_for_each(|_| emit("loop.ping", &json!({})).send())
         });
         manifest.listen("agent.joined", |_, _, joined: Value| VALUES.put("last_joined", &joined["agent_id"]));
+        manifest.on_timer("timer.due", |this, _, script| this.play(script).map(drop));
+        manifest.tool("play", "Runs a script", |_, script: Value| Ok(emit("intercept.tool", &script)));
         manifest.declares::<Order>("shop.order");
     }
 
@@ -162,6 +179,12 @@ impl Scripted {
                 }
                 Step::ReadBlob(id) => results.push(String::from_utf8_lossy(&blob(id).read_all()?).into()),
                 Step::DeleteBlob(id) => blob(id).delete()?,
+                Step::SetTimer(key, delay, script) => {
+                    timers::set(&key, modhost_sdk::now() + delay * 1_000, "timer.due", &script)?
+                }
+                Step::CancelTimer(key) => timers::cancel(&key)?,
+                Step::Ask(name, event, script) => results.push(modhost_sdk::ask(&name, &event, &script)?),
+                Step::PutSender(key) => VALUES.put(key, &json!([directory::sender().map(|agent| agent.id)]))?,
                 Step::Calls => results.push(self.calls.get().into()),
                 Step::Context => results.push(context()),
                 Step::Log(message, times) => (0..times).for_each(|_| modhost_sdk::log(Level::Info, &message)),

@@ -53,6 +53,7 @@ class Network:
 
     def __init__(self, folder: Path, mods, settings):
         self.folder = folder
+        self.data = settings.pop("data", folder / "data")
         self.port, self.grpc_port = free_port(), free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         for option in "wrapper", "environment", "arguments":
@@ -74,10 +75,6 @@ class Network:
         self.config = folder / "network.yaml"
         self.write_config()
         self.start()
-
-    @property
-    def data(self):
-        return self.folder / "data"
 
     @property
     def log(self):

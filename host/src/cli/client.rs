@@ -3,15 +3,19 @@
 use std::fs::{DirBuilder, File};
 use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use ureq::Body;
 use ureq::http::{Request, Response, request};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use crate::gateway::identity::Digest;
+use crate::transport::http::tls;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the output was closed")]
@@ -43,7 +47,26 @@ pub struct Refused {
 pub struct Address {
     /// The network's address
     #[arg(long, env = "MODHOST_URL", default_value = "http://127.0.0.1:8700")]
-    pub url: String,
+    url: String,
+    /// A PEM certificate to trust for an https address, in place of the public authorities
+    #[arg(long, value_name = "FILE", env = "MODHOST_CA_CERT")]
+    ca_cert: Option<PathBuf>,
+}
+
+impl Address {
+    pub fn client(&self) -> Result<Client> {
+        Client::new(&self.url, self.ca_cert.as_deref())
+    }
+}
+
+pub fn encoded(text: &str) -> String {
+    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
+}
+
+/// Of the parameters that have a value.
+pub fn query_string<'a>(parameters: impl IntoIterator<Item = (&'a str, Option<String>)>) -> String {
+    let given = parameters.into_iter().filter_map(|(key, value)| Some(format!("{key}={}", encoded(&value?))));
+    given.collect::<Vec<_>>().join("&")
 }
 
 pub struct Client {
@@ -52,14 +75,19 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(url: &str) -> Self {
-        let config =
+    pub fn new(url: &str, trusted: Option<&Path>) -> Result<Self> {
+        let mut config =
             ureq::Agent::config_builder().http_status_as_error(false).timeout_connect(Some(Duration::from_secs(10)));
+        if let Some(path) = trusted {
+            let roots: Vec<_> =
+                tls::certificates(path)?.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
+            config = config.tls_config(TlsConfig::builder().root_certs(RootCerts::new_with_certs(&roots)).build());
+        }
         let scheme = if url.contains("://") { "" } else { "http://" };
-        Self {
+        Ok(Self {
             url: [scheme, url.trim_end_matches('/')].concat(),
             http: config.max_redirects(0).proxy(None).build().into(),
-        }
+        })
     }
 
     pub fn request(&self, method: &str, path: &str, secret: Option<&str>) -> request::Builder {

@@ -1,14 +1,20 @@
 //! The `modhost` command.
 
+mod backup;
 mod client;
+mod mods;
+mod operator;
 mod run;
 mod send;
+mod status;
 mod tail;
 mod types;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use client::{OutputClosed, Refused, print_line};
+use serde_json::json;
 
 /// Runs a network of AI agents whose features are sandboxed WebAssembly mods.
 #[derive(Parser)]
@@ -30,23 +36,50 @@ enum Command {
     Tail(tail::Tail),
     /// Write TypeScript declarations for a running network's events
     Types(types::Types),
+    /// Show a running network's health and mods
+    Status(status::Plain),
+    /// Load, compare, roll back and look into mods
+    Mod(mods::Mods),
+    /// Apply what has changed in network.yaml and the .wasm files that it names
+    Reload(status::Plain),
+    /// Free an agent id that is bound to a group, and unregister its holder
+    Release(status::Release),
+    /// Write a running network's data, as of one moment, to a file
+    Backup(backup::Backup),
+    /// Make a data folder from a backup
+    Restore(backup::Restore),
+    /// Read a backup or a network's data through, and check that it is sound
+    Verify(backup::Verify),
 }
 
+/// A failure whose details are in the command's output.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct AlreadyPrinted(&'static str);
+
 pub fn main() -> ExitCode {
-    let result = match Arguments::parse().command {
-        Command::Run(command) => command.execute(),
-        Command::Check(command) => command.execute(),
-        Command::Send(command) => command.execute(),
-        Command::Tail(command) => command.execute(),
-        Command::Types(command) => command.execute(),
+    let (as_json, result) = match Arguments::parse().command {
+        Command::Run(command) => (false, command.execute()),
+        Command::Check(command) => (false, command.execute()),
+        Command::Send(command) => (command.json, command.execute()),
+        Command::Tail(command) => (false, command.execute()),
+        Command::Types(command) => (false, command.execute()),
+        Command::Status(command) => (command.output.json, command.status()),
+        Command::Mod(command) => (command.output.json, command.execute()),
+        Command::Reload(command) => (command.output.json, command.reload()),
+        Command::Release(command) => (command.plain.output.json, command.execute()),
+        Command::Backup(command) => (command.output.json, command.execute()),
+        Command::Restore(command) => (command.output.json, command.execute()),
+        Command::Verify(command) => (command.output.json, command.execute()),
     };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        // Whatever reads the output has had enough, as `head` does.
-        Err(error) if error.is::<client::OutputClosed>() => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
+    // Whatever reads the output may have had enough, as `head` does.
+    let Some(error) = result.err().filter(|error| !error.is::<OutputClosed>()) else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    if as_json && !error.is::<AlreadyPrinted>() {
+        let problem = error
+            .downcast_ref()
+            .map_or(json!({ "detail": format!("{error:#}") }), |refused: &Refused| refused.problem.clone());
+        print_line(json!({ "success": false, "error": problem })).ok();
     }
+    ExitCode::FAILURE
 }

@@ -20,6 +20,19 @@ pub struct Run {
     /// The HTTP port, in place of the one in FILE; 0 takes any that is free
     #[arg(long, value_name = "N")]
     port: Option<u16>,
+    /// Reload whenever FILE or a .wasm that it names changes
+    #[arg(long, requires = "file")]
+    watch: bool,
+    /// The form of the log on standard error; MODHOST_LOG sets its level
+    #[arg(long, value_enum, default_value_t, env = "MODHOST_LOG_FORMAT")]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum LogFormat {
+    #[default]
+    Text,
+    Json,
 }
 
 #[derive(clap::Args)]
@@ -39,41 +52,51 @@ impl Run {
         }
         // The usual soft limit of 1,024 descriptors would be the limit on agents.
         rlimit::increase_nofile_limit(2 * limits::CONNECTIONS as u64).ok();
-        runtime()?.block_on(async {
-            let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-            let running = network.start().await?;
+        runtime(self.log_format)?.block_on(async {
+            let [interrupt, terminate, hangup] =
+                [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
+            let (mut interrupt, mut terminate, mut hangup) = (interrupt?, terminate?, hangup?);
+            let running = network.watch(self.watch).start().await?;
             let (summary, folder) = (running.summary(), running.data_folder());
-            let data = format!("{} ({})", folder.path().display(), folder.engine());
-            print(&summary, "is running", Some(&data));
-            running
-                .serve_until(async {
-                    tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-                })
-                .await
+            summary.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            print(&summary, "is running", Some(&format!("{} ({})", folder.path().display(), folder.engine())));
+            loop {
+                tokio::select! {
+                    // A refusal is logged, and the network goes on as it was.
+                    _ = hangup.recv() => running.reload().await.ok(),
+                    _ = interrupt.recv() => break,
+                    _ = terminate.recv() => break,
+                    () = running.gateway().failed() => break,
+                };
+            }
+            running.stop().await
         })
     }
 }
 
 impl Check {
     pub fn execute(self) -> Result<()> {
-        let summary = runtime()?.block_on(Network::from_file(self.file)?.check())?;
+        let summary = runtime(LogFormat::Text)?.block_on(Network::from_file(self.file)?.check())?;
+        summary.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
         print(&summary, "is valid", None);
         Ok(())
     }
 }
 
-fn runtime() -> Result<Runtime> {
+fn runtime(format: LogFormat) -> Result<Runtime> {
     let filter = EnvFilter::try_from_env("MODHOST_LOG").unwrap_or_else(|_| "error,modhost=info".into());
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
-    log.with_ansi(std::io::stderr().is_terminal()).init();
+    match format {
+        LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
     // The pipeline and the commits have a thread each, and do not share a core well.
     let workers = std::thread::available_parallelism()?.get().saturating_sub(2).max(1);
     Ok(tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?)
 }
 
 fn print(summary: &Summary, state: &str, data: Option<&str>) {
-    summary.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-    let listeners = summary.listeners.iter().map(|(kind, address)| (kind.to_string(), format!("http://{address}")));
+    let listeners = summary.listeners.iter().map(|(kind, url)| (kind.to_string(), url.clone()));
     let mods = summary.mods.iter().map(|(name, version)| ("mod".into(), format!("{name} {version}")));
     let mut text = format!("The network {:?} {state}.\n", summary.name);
     for (label, value) in listeners.chain(mods).chain(data.map(|data| ("data".into(), data.into()))) {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value, json};
 
-use super::client::{Address, Client, Identity, Refused, print_line, printable};
+use super::client::{Address, Identity, print_line, printable};
 
 #[derive(clap::Args)]
 #[command(
@@ -31,7 +31,7 @@ pub struct Send {
     no_save: bool,
     /// Print the result, or the refusal, as JSON
     #[arg(long)]
-    json: bool,
+    pub json: bool,
     #[command(flatten)]
     address: Address,
     #[command(flatten)]
@@ -49,14 +49,8 @@ impl Send {
             "event_id": self.id,
             "save": !self.no_save,
         });
-        let client = Client::new(&self.address.url);
-        let sent = self.identity.call(&client, |secret| client.post("/v1/events", Some(secret), &event));
-        if let Some(Refused { problem, .. }) =
-            sent.as_ref().err().and_then(anyhow::Error::downcast_ref).filter(|_| self.json)
-        {
-            print_line(json!({ "success": false, "error": problem }))?;
-        }
-        let result = sent?;
+        let client = self.address.client()?;
+        let result = self.identity.call(&client, |secret| client.post("/v1/events", Some(secret), &event))?;
         match (&result["seq"], &result["data"]) {
             _ if self.json => print_line(result),
             (Value::Null, Value::Null) => print_line(format!("sent {}", self.name)),

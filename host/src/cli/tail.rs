@@ -4,11 +4,11 @@ use std::io::{BufRead, BufReader, IsTerminal};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::client::{Address, Client, Identity, Refused, print_line, printable};
+use super::client::{Address, Client, Identity, Refused, print_line, printable, query_string};
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 
@@ -48,7 +48,7 @@ struct Event<'a> {
 
 impl Tail {
     pub fn execute(mut self) -> Result<()> {
-        let client = Client::new(&self.address.url);
+        let client = self.address.client()?;
         let mut stream = self.open(&client)?;
         if std::io::stderr().is_terminal() {
             eprintln!("waiting for events; Ctrl-C stops");
@@ -70,14 +70,9 @@ impl Tail {
     }
 
     fn open(&self, client: &Client) -> Result<impl BufRead + use<>> {
-        let after = self.after.map(|after| after.to_string());
-        let parameters = self.patterns.iter().map(|pattern| ("pattern", pattern));
-        let parameters = parameters
-            .chain(self.source.iter().map(|source| ("source", source)))
-            .chain(after.iter().map(|after| ("after", after)));
-        let query: Vec<_> =
-            parameters.map(|(key, value)| format!("{key}={}", utf8_percent_encode(value, NON_ALPHANUMERIC))).collect();
-        let path = format!("/v1/events?{}", query.join("&"));
+        let patterns = self.patterns.iter().map(|pattern| ("pattern", Some(pattern.clone())));
+        let others = [("source", self.source.clone()), ("after", self.after.map(|after| after.to_string()))];
+        let path = format!("/v1/events?{}", query_string(patterns.chain(others)));
         let response = self.identity.call(client, |secret| {
             client.run(client.request("GET", &path, Some(secret)).header("accept", "text/event-stream"), ())
         })?;

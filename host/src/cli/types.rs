@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
-use super::client::{Address, Client, print_line};
+use super::client::{Address, print_line};
 
 #[derive(clap::Args)]
 pub struct Types {
@@ -19,7 +19,7 @@ pub struct Types {
 
 impl Types {
     pub fn execute(self) -> Result<()> {
-        let reply = Client::new(&self.address.url).get("/v1/schemas", None)?;
+        let reply = self.address.client()?.get("/v1/schemas", None)?;
         let declarations = declarations(reply["schemas"].as_object().context("the server gave no schemas")?);
         match self.output {
             Some(path) => {

@@ -71,6 +71,24 @@ pub enum Mode {
 #[serde(deny_unknown_fields)]
 pub struct Storage {
     pub engine: Option<Engine>,
+    pub retention: Option<RetentionEntry>,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RetentionEntry {
+    pub max_age: Option<FromEnv<Age>>,
+    pub max_size: Option<FromEnv<Size>>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub struct TlsEntry {
+    /// True if absent.
+    pub enabled: Option<Flag>,
+    pub cert_file: Option<FromEnv<String>>,
+    pub key_file: Option<FromEnv<String>>,
+    pub ca_file: Option<FromEnv<String>>,
+    pub require_client_cert: Option<Flag>,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -107,6 +125,7 @@ pub struct TransportConfig {
     pub max_message_size: Option<usize>,
     /// The same, as a `websocket` transport spells it.
     pub max_size: Option<usize>,
+    pub tls: Option<TlsEntry>,
     pub max_upload_size: Option<u64>,
     pub allowed_origins: Option<Vec<FromEnv<String>>>,
     pub allowed_hosts: Option<Vec<FromEnv<String>>>,
@@ -221,5 +240,36 @@ impl FromStr for Seconds {
         const TEN_YEARS: f64 = 3.2e8;
         let seconds = text.trim().parse().ok().filter(|seconds| (0.0..=TEN_YEARS).contains(seconds));
         seconds.map(|seconds| Self(std::time::Duration::from_secs_f64(seconds))).ok_or("a number of seconds")
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Age(pub std::time::Duration);
+
+impl FromStr for Age {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        humantime::parse_duration(text)
+            .ok()
+            .filter(|age| !age.is_zero())
+            .map(Self)
+            .ok_or("a length of time with its unit, such as 30d or 12h")
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Size(pub u64);
+
+impl FromStr for Size {
+    type Err = &'static str;
+
+    // A bare number is refused: meant as megabytes and read as bytes, it would delete the log.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let size = text
+            .parse::<bytesize::ByteSize>()
+            .ok()
+            .filter(|size| size.0 > 0 && text.trim_end().ends_with(char::is_alphabetic));
+        size.map(|size| Self(size.0)).ok_or("a size with its unit, such as 500MB or 10GiB")
     }
 }

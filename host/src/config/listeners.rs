@@ -2,11 +2,13 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
 use super::Config;
-use super::file::{FromEnv, TransportConfig, TransportKind};
+use super::file::{FromEnv, TlsEntry, TransportConfig, TransportKind};
 use crate::limits;
 
 const LOOPBACK: &str = "127.0.0.1";
@@ -16,12 +18,60 @@ pub struct Listener {
     pub kind: TransportKind,
     /// None if the entry opens no listener of its own.
     pub address: Option<SocketAddr>,
+    pub tls: Option<TlsFiles>,
     pub max_message_bytes: usize,
     pub max_upload_bytes: u64,
     pub allowed_origins: Vec<String>,
     pub allowed_hosts: Vec<String>,
     /// The entry's `config` as written.
     pub written: Map<String, Value>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct TlsFiles {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+    /// If given, a client needs a certificate that this has signed.
+    pub client_authority: Option<PathBuf>,
+}
+
+impl Listener {
+    /// For the operator's commands on this machine, whatever the transports are.
+    pub fn for_local_admin(address: SocketAddr) -> Self {
+        Self {
+            kind: TransportKind::Http,
+            address: Some(address),
+            tls: None,
+            max_message_bytes: limits::DEFAULT_MESSAGE_BYTES,
+            max_upload_bytes: 0,
+            allowed_origins: Vec::new(),
+            allowed_hosts: Vec::new(),
+            written: Map::new(),
+        }
+    }
+
+    pub fn url(&self) -> Option<String> {
+        let scheme = if self.kind == TransportKind::Grpc { "grpc" } else { "http" };
+        Some(format!("{scheme}{}://{}", if self.tls.is_some() { "s" } else { "" }, self.address?))
+    }
+}
+
+impl TlsEntry {
+    fn files(&self, folder: &Path) -> Result<Option<TlsFiles>> {
+        if self.enabled.is_some_and(|enabled| !enabled.0.0) {
+            return Ok(None);
+        }
+        let path = |key: &str, file: &Option<FromEnv<String>>| {
+            file.as_ref().map(|file| folder.join(&file.0)).with_context(|| format!("tls needs {key}"))
+        };
+        Ok(Some(TlsFiles {
+            certificate: path("cert_file", &self.cert_file)?,
+            key: path("key_file", &self.key_file)?,
+            client_authority: super::is_set(self.require_client_cert)
+                .then(|| path("ca_file", &self.ca_file))
+                .transpose()?,
+        }))
+    }
 }
 
 impl TransportKind {
@@ -61,6 +111,7 @@ impl Config {
             listeners.push(Listener {
                 kind,
                 address: port.map(resolve).transpose()?,
+                tls: config.tls.map(|tls| tls.files(&self.folder)).transpose()?.flatten(),
                 max_message_bytes: config.max_message_size.or(config.max_size).unwrap_or(limits::DEFAULT_MESSAGE_BYTES),
                 max_upload_bytes: config.max_upload_size.unwrap_or(limits::DEFAULT_UPLOAD_BYTES),
                 allowed_origins: list(config.allowed_origins),

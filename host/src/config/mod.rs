@@ -18,6 +18,7 @@ use serde_json::Value;
 
 use crate::event::{Name, check_label};
 use crate::gateway::Options;
+use crate::gateway::commit::Retention;
 use crate::gateway::identity::{Access, Digest, Group};
 use crate::gateway::mods::{Filed, Lineup};
 use crate::gateway::ports::Sandbox;
@@ -38,8 +39,12 @@ pub struct Config {
     file: File,
     /// As written, with `${NAME}` unread.
     document: Value,
+    /// By a program that runs the network.
+    added: Vec<ModEntry>,
     /// Where mods and the README are looked for.
     pub folder: PathBuf,
+    /// None if it was not read from a file.
+    pub path: Option<PathBuf>,
 }
 
 impl Config {
@@ -53,12 +58,19 @@ impl Config {
             Ok(std::fs::read(path)?)
         };
         let yaml = read().with_context(|| format!("cannot read {}", path.display()))?;
-        Self::parse(&yaml, &path.display().to_string(), path.parent().unwrap_or(Path::new("")))
+        let config = Self::parse(&yaml, &path.display().to_string(), path.parent().unwrap_or(Path::new("")))?;
+        Ok(Self { path: Some(path.into()), ..config })
     }
 
     /// `origin` starts the message of an error.
     pub fn parse(yaml: &[u8], origin: &str, folder: &Path) -> Result<Self> {
-        Ok(Self { document: parse_yaml(yaml, origin)?, file: parse_yaml(yaml, origin)?, folder: folder.into() })
+        Ok(Self {
+            document: parse_yaml(yaml, origin)?,
+            file: parse_yaml(yaml, origin)?,
+            folder: folder.into(),
+            path: None,
+            added: Vec::new(),
+        })
     }
 
     pub fn network(&self) -> &NetworkSection {
@@ -66,7 +78,29 @@ impl Config {
     }
 
     pub fn add_mod(&mut self, entry: ModEntry) {
-        self.file.mods.get_or_insert_default().push(entry);
+        self.added.push(entry);
+    }
+
+    /// The file as it is now, with the mods that were added to this one.
+    pub fn read_again(&self) -> Result<Self> {
+        let path = self.path.as_ref().context("this network was not started from a file")?;
+        Ok(Self { added: self.added.clone(), ..Self::read(path)? })
+    }
+
+    /// The file, and where it looks for components.
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.path.iter().cloned().chain(self.mod_entries().map(|entry| entry.file(&self.folder))).collect()
+    }
+
+    /// The keys that take effect only at a start and that the other gives another value.
+    pub fn fixed_settings_that_differ(&self, other: &Self) -> Vec<String> {
+        const LIVE: [&str; 5] = ["mods", "agent_groups", "default_agent_group", "requires_password", "events"];
+        let schema = schemars::schema_for!(NetworkSection);
+        let keys = schema.get("properties").and_then(Value::as_object).into_iter().flat_map(|known| known.keys());
+        let differs = |key: &&String| {
+            !LIVE.contains(&key.as_str()) && self.document["network"][key] != other.document["network"][key]
+        };
+        keys.filter(differs).map(|key| format!("network.{key}")).collect()
     }
 
     pub fn options(&self, listeners: &[Listener]) -> Options {
@@ -83,6 +117,10 @@ impl Config {
             agent_timeout: network.agent_timeout.map_or(6 * connection_timeout, |timeout| timeout.0.0),
             published_credentials: PUBLISHED_PASSWORD_HASHES.iter().filter(|_| is_exposed).map(Digest::of).collect(),
             rate_limit: network.rate_limit,
+            retention: network.storage.as_ref().and_then(|storage| storage.retention).map(|retention| Retention {
+                age: retention.max_age.map(|age| age.0.0),
+                bytes: retention.max_size.map(|size| size.0.0),
+            }),
         }
     }
 
@@ -116,7 +154,7 @@ impl Config {
     }
 
     fn mod_entries(&self) -> impl Iterator<Item = &ModEntry> {
-        self.network().mods.iter().chain(&self.file.mods).flatten()
+        self.network().mods.iter().chain(&self.file.mods).flatten().chain(&self.added)
     }
 
     fn access(&self) -> Result<Access> {
@@ -171,7 +209,7 @@ fn is_set(flag: Option<Flag>) -> bool {
     flag.is_some_and(|flag| flag.0.0)
 }
 
-fn parse_yaml<T: DeserializeOwned>(yaml: &[u8], origin: &str) -> Result<T> {
+pub fn parse_yaml<T: DeserializeOwned>(yaml: &[u8], origin: &str) -> Result<T> {
     // A snippet of the file could show a secret on a neighbouring line.
     let options = serde_saphyr::options! { with_snippet: false, coerce_quoted_scalars: true };
     serde_saphyr::from_reader_with_options(yaml, options)

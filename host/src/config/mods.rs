@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -25,14 +25,26 @@ impl ModEntry {
         self.path.is_none() && ABSENT.iter().any(|absent| is_same_mod(absent, &self.name))
     }
 
-    /// Also gives the component, if it is not built in. `folder` is that of `network.yaml`.
-    pub fn resolve(&self, folder: &Path, sandbox: &dyn Sandbox) -> Result<(ModSpec, Option<Vec<u8>>)> {
-        let written = self.name.strip_prefix("./").unwrap_or(&self.name);
-        let name = canonical_name(written, sandbox)?;
-        let path = match &self.path {
+    /// Where its component is looked for. `folder` is that of `network.yaml`.
+    pub(super) fn file(&self, folder: &Path) -> PathBuf {
+        match &self.path {
             Some(path) => folder.join(&path.0),
-            None => written.split('.').fold(folder.join("mods"), |path, part| path.join(part)).with_extension("wasm"),
-        };
+            None => self
+                .bare_name()
+                .split('.')
+                .fold(folder.join("mods"), |path, part| path.join(part))
+                .with_extension("wasm"),
+        }
+    }
+
+    fn bare_name(&self) -> &str {
+        self.name.strip_prefix("./").unwrap_or(&self.name)
+    }
+
+    /// Also gives the component, if it is not built in.
+    pub fn resolve(&self, folder: &Path, sandbox: &dyn Sandbox) -> Result<(ModSpec, Option<Vec<u8>>)> {
+        let name = canonical_name(self.bare_name(), sandbox)?;
+        let path = self.file(folder);
         let (code, wasm) = match read_component(&path) {
             Ok(wasm) => (Component::Stored(Digest::of(&wasm)), Some(wasm)),
             Err(_) if self.path.is_none() && !path.exists() && sandbox.built_in(&name).is_some() => {

@@ -22,7 +22,7 @@ pub struct Draft {
     pub attachment: Option<Attachment>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize)]
 pub struct Recipients {
     pub everyone: bool,
     pub agents: Vec<Name>,

@@ -104,6 +104,7 @@ pub struct Record {
     pub event: Event,
     pub audience: Audience,
     pub answer: Option<Answer>,
+    pub answered_by: Option<Name>,
     /// The event as streams send it, made once however many they are.
     #[serde(skip)]
     pub rendered: OnceLock<Bytes>,

@@ -26,7 +26,7 @@ pub enum Code {
     NotFound,
     MethodNotAllowed,
     Conflict,
-    Gone,
+
     TooLarge,
     Unanswered,
     RateLimited,
@@ -35,6 +35,7 @@ pub enum Code {
     ModFailed,
     ModSuspended,
     EmitLoop,
+    StorageFull,
     StorageFailed,
     OutcomeUnknown,
 }

@@ -2,15 +2,19 @@
 //!
 //! Transports call a [`Gateway`] from tokio. One thread runs the mods, and a second commits.
 
+pub mod backup;
 pub mod commit;
 pub mod delivery;
 pub mod identity;
 pub mod mods;
 mod pipeline;
 pub mod ports;
+mod progress;
 mod send;
 pub mod settings;
+mod upkeep;
 mod visibility;
+mod vitals;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -18,18 +22,20 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use arc_swap::ArcSwap;
-use commit::{Staging, keys};
+
+use commit::{Disk, Extent, Retention, Staging, keys};
 use delivery::{Hub, Inboxes};
 use identity::{Caller, Digest, Directory};
-use mods::Lineup;
+use mods::{Lineup, Telemetry};
 use parking_lot::{Mutex, RwLockReadGuard};
 use pipeline::Queue;
 pub use pipeline::{Accepted, Host};
 use ports::Ports;
+pub use progress::Progress;
 pub use send::{Outcome, RateLimit, Upload};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
+pub use vitals::Vitals;
 
 use crate::event::{Code, Name, Refusal, Seq};
 
@@ -46,6 +52,7 @@ pub struct Options {
     /// Credentials that no group may have, because anyone can look them up.
     pub published_credentials: Vec<Digest>,
     pub rate_limit: Option<RateLimit>,
+    pub retention: Option<Retention>,
 }
 
 /// A handle to a running network. Clones are cheap.
@@ -62,7 +69,10 @@ struct Shared {
     queue: Queue,
     staging: Staging,
     hub: Hub,
-    lineup: ArcSwap<Lineup>,
+    disk: Mutex<Disk>,
+    vitals: Vitals,
+    lineup: watch::Sender<Arc<Lineup>>,
+    telemetry: Mutex<foldhash::HashMap<Name, Arc<Telemetry>>>,
     /// Held from reading the settings to committing their change.
     reconfiguring: tokio::sync::Mutex<()>,
     readers_end: CancellationToken,
@@ -75,13 +85,17 @@ impl Gateway {
     pub fn open(ports: Ports, options: Options) -> Result<Self> {
         let directory = commit::load_directory(&*ports.store)?;
         let head: commit::Head = commit::load(&*ports.store, &keys::head())?.unwrap_or_default();
+        let extent: Extent = commit::load(&*ports.store, &keys::log_extent())?.unwrap_or_default();
         let shared = Arc::new(Shared {
             options,
             ports,
             queue: Queue::default(),
             staging: Staging::default(),
-            hub: Hub::new(directory.clone(), head.seq),
-            lineup: ArcSwap::default(),
+            hub: Hub::new(directory.clone(), head.seq, extent.floor),
+            disk: Mutex::new(Disk::new(extent)),
+            vitals: Vitals::default(),
+            lineup: watch::Sender::default(),
+            telemetry: Mutex::default(),
             reconfiguring: tokio::sync::Mutex::default(),
             readers_end: CancellationToken::new(),
             failed: CancellationToken::new(),
@@ -107,7 +121,21 @@ impl Gateway {
 
     /// The mods that are running.
     pub fn lineup(&self) -> Arc<Lineup> {
-        self.shared.lineup.load_full()
+        Arc::clone(&self.shared.lineup.borrow())
+    }
+
+    /// Changes whenever the mods may have.
+    pub fn watch_lineup(&self) -> watch::Receiver<Arc<Lineup>> {
+        self.shared.lineup.subscribe()
+    }
+
+    /// For a mod that has been loaded, or tried, since the start.
+    pub fn telemetry(&self, name: &str) -> Option<Arc<Telemetry>> {
+        self.shared.telemetry.lock().get(name).cloned()
+    }
+
+    pub fn log_extent(&self) -> Option<Extent> {
+        commit::load(&*self.shared.ports.store, &keys::log_extent()).ok().flatten()
     }
 
     /// Every later event has a higher `seq` than this.

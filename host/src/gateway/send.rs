@@ -66,8 +66,17 @@ impl Gateway {
         self.shared.outcome(self.run(weight, move |host| host.accept(&caller, draft)).await?)
     }
 
+    /// Sends the event that the first mod with this tool makes of the arguments.
+    pub async fn call_tool(&self, caller: &Caller, name: &str, input: Json) -> Outcome {
+        self.spend(caller, 1)?;
+        let (weight, caller, name) =
+            (Weight { events: 1, bytes: input.as_str().len() }, caller.clone(), name.to_owned());
+        self.shared.outcome(self.run(weight, move |host| host.call_tool(&caller, &name, &input)).await?)
+    }
+
     /// Starts a file that an event will carry.
     pub fn start_upload(&self) -> Result<(Upload, File), Refusal> {
+        self.shared.require_room()?;
         let upload = Upload { blobs: Arc::clone(&self.shared.ports.blobs), id: event::new_uuid(), kept: false };
         let file = upload.blobs.append(&upload.id).map_err(Refusal::storage)?;
         Ok((upload, file))
@@ -122,6 +131,13 @@ impl Gateway {
 }
 
 impl Shared {
+    pub(super) fn require_room(&self) -> Result<(), Refusal> {
+        if self.vitals.is_disk_full.load(std::sync::atomic::Ordering::Relaxed) {
+            return Err(Refusal::new(Code::StorageFull, "the server's disk is nearly full, so nothing was stored"));
+        }
+        Ok(())
+    }
+
     fn outcome(&self, decision: Result<Decision, Refusal>) -> Outcome {
         match decision? {
             Decision::New(accepted) => Ok(accepted),

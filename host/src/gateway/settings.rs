@@ -8,9 +8,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::identity::{Access, Group};
-use super::mods::ModSpec;
+use super::identity::{Access, Digest, Group};
+use super::mods::{Component, ModSpec};
 use crate::event::Name;
+use crate::limits;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
@@ -29,6 +30,8 @@ pub struct StoredSettings {
     pub live: Settings,
     /// Mods that an admin has switched on or off from the next start.
     pub enabled_at_start: BTreeMap<Name, bool>,
+    /// By mod, oldest first.
+    pub earlier_versions: BTreeMap<Name, Vec<ModSpec>>,
 }
 
 impl StoredSettings {
@@ -52,6 +55,27 @@ impl StoredSettings {
             events: now.events.clone(),
         };
         self.filed = now;
+    }
+
+    /// Keeps the versions that this change replaces, for a rollback, unless it is one.
+    pub fn remember_versions(&mut self, before: &Self) {
+        for spec in &self.live.mods {
+            let replaced = before.live.mods.iter().find(|old| old.name == spec.name && old.version() != spec.version());
+            let is_rollback = self.earlier_versions.get(&spec.name) != before.earlier_versions.get(&spec.name);
+            if let Some(replaced) = replaced.filter(|old| !is_rollback && !matches!(old.code, Component::Missing(_))) {
+                let earlier = self.earlier_versions.entry(spec.name.clone()).or_default();
+                earlier.push(replaced.clone());
+                earlier.drain(..earlier.len().saturating_sub(limits::KEPT_VERSIONS));
+            }
+        }
+        self.earlier_versions
+            .retain(|name, earlier| !earlier.is_empty() && self.live.mods.iter().any(|spec| spec.name == *name));
+    }
+
+    /// The digests of the stored components that are still needed.
+    pub fn components(&self) -> foldhash::HashSet<Digest> {
+        let specs = self.filed.mods.iter().chain(&self.live.mods).chain(self.earlier_versions.values().flatten());
+        specs.filter_map(|spec| if let Component::Stored(digest) = spec.code { Some(digest) } else { None }).collect()
     }
 
     pub fn apply_switches_for_start(&mut self) {

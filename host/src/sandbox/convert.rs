@@ -8,7 +8,7 @@ use crate::event::{
 };
 use crate::event::{bare_agent_id, check_event_name};
 use crate::gateway::ports::{EventSchema, Fault, Grant, Load, LoadReason, Manifest, ModSubscription, Mode, SchemaRole};
-use crate::gateway::ports::{ShownSource, Verdict};
+use crate::gateway::ports::{ShownSource, Tool, Verdict};
 use crate::limits;
 
 /// Maps each variant of one enum to its namesake in another.
@@ -94,10 +94,11 @@ fn shortened(mut message: String) -> String {
     message
 }
 
+pub fn object(what: &str, json: String) -> Result<Json, Refusal> {
+    Json::from_mod(json).map_err(|problem| Refusal::invalid(format!("the {what} of an event {problem}")))
+}
+
 pub fn draft(draft: wit::Draft) -> Result<(Draft, ShownSource), Refusal> {
-    let checked = |what, json| {
-        Json::from_mod(json).map_err(|problem| Refusal::invalid(format!("the {what} of an event {problem}")))
-    };
     let names = |names: Vec<String>| names.into_iter().map(Name::from).collect();
     let recipients = draft.audience.map(|audience| Recipients {
         everyone: audience.everyone,
@@ -111,8 +112,8 @@ pub fn draft(draft: wit::Draft) -> Result<(Draft, ShownSource), Refusal> {
         id: draft.id.map(Name::from),
         name: draft.name.into(),
         target: draft.target.filter(|target| !target.is_empty()).map(Name::from),
-        payload: checked("payload", draft.payload)?,
-        metadata: draft.metadata.map(|json| checked("metadata", json)).transpose()?.and_then(Json::non_empty),
+        payload: object("payload", draft.payload)?,
+        metadata: draft.metadata.map(|json| object("metadata", json)).transpose()?.and_then(Json::non_empty),
         visibility: same_variant!(draft.visibility, wit::Visibility => Visibility: Public, Network, Channel, Direct, Restricted, ModOnly),
         unsaved: !draft.save,
         recipients: recipients.map(Box::new),
@@ -125,7 +126,7 @@ pub fn draft(draft: wit::Draft) -> Result<(Draft, ShownSource), Refusal> {
     Ok((converted, same_variant!(draft.source, wit::Source => ShownSource: Mod, Sender, Network)))
 }
 
-pub fn manifest(manifest: wit::Manifest) -> Result<Manifest> {
+pub fn manifest(manifest: wit::Manifest, mut unmet: Vec<String>) -> Result<Manifest> {
     let limit = limits::SUBSCRIPTIONS_PER_MOD;
     ensure!(
         manifest.subscriptions.len().max(manifest.events.len()) <= limit,
@@ -137,6 +138,17 @@ pub fn manifest(manifest: wit::Manifest) -> Result<Manifest> {
         wit::Grant::Folder(name) => Grant::Folder(name),
         wit::Grant::Command(name) => Grant::Command(name),
     });
+    let mut tools = Vec::new();
+    for wit::EntryPoint { name, description, kind, input } in manifest.entry_points.into_iter().take(limit) {
+        match kind {
+            wit::EntryKind::Tool => {
+                tools.push(Tool { input: schema(&name, &input)?, name, description: shortened(description) })
+            }
+            wit::EntryKind::Route(_) => {
+                unmet.push(format!("its entry point {name} is a route, and this modhost serves only tools"))
+            }
+        }
+    }
     Ok(Manifest {
         name: shortened(manifest.name),
         version: shortened(manifest.version),
@@ -152,6 +164,8 @@ pub fn manifest(manifest: wit::Manifest) -> Result<Manifest> {
         events: manifest.events.into_iter().map(event_schema).collect::<Result<_>>().context("in its manifest")?,
         config_schema: manifest.config_schema.map(|json| schema("its config", &json)).transpose()?,
         grants: grants.collect(),
+        tools,
+        unmet,
     })
 }
 

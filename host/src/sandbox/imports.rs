@@ -4,7 +4,7 @@ use rand::Rng;
 use wasmtime::Result;
 use wasmtime::component::{HasSelf, Linker};
 
-use super::bindings::modhost::gateway::{blobs, context, directory, events, state, types};
+use super::bindings::modhost::gateway::{blobs, context, directory, events, questions, state, timers, types};
 use super::convert;
 use super::instance::Guest;
 use crate::event::{Json, Name, Refusal, bare_agent_id};
@@ -12,7 +12,7 @@ use crate::gateway::Host;
 use crate::gateway::mods::Level;
 use crate::gateway::ports::Direction;
 
-pub const SERVED: [&str; 6] = ["types", "state", "events", "directory", "blobs", "context"];
+pub const SERVED: [&str; 8] = ["types", "state", "events", "directory", "blobs", "context", "questions", "timers"];
 
 /// A refusal is the mod's to handle. Any other error traps it.
 type Refusable<T> = Result<Result<T, types::Refusal>>;
@@ -23,6 +23,8 @@ pub fn link(linker: &mut Linker<Guest>) -> Result<()> {
     events::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
     directory::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
     blobs::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
+    questions::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
+    timers::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
     context::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)
 }
 
@@ -90,6 +92,10 @@ impl directory::Host for Guest {
         Ok(self.host()?.directory().members(&channel).into_iter().map(Name::to_string).collect())
     }
 
+    fn group_members(&mut self, group: String) -> Result<Vec<String>> {
+        Ok(self.host()?.directory().group_members(&group).into_iter().map(Into::into).collect())
+    }
+
     fn is_member(&mut self, channel: String, agent: String) -> Result<bool> {
         Ok(self.host()?.directory().is_member(&channel, bare_agent_id(&agent)))
     }
@@ -149,5 +155,28 @@ impl context::Host for Guest {
 
     fn random(&mut self) -> Result<u64> {
         Ok(self.host()?.random().next_u64())
+    }
+}
+
+impl questions::Host for Guest {
+    fn ask(&mut self, mod_name: String, event_name: String, payload: String) -> Refusable<types::Answer> {
+        self.refusable(|host| {
+            let answer = host.ask(&mod_name, &event_name, convert::object("payload", payload)?)?;
+            Ok(types::Answer {
+                message: answer.message,
+                data: answer.data.map(|data| data.as_str().into()),
+                attachment: None,
+            })
+        })
+    }
+}
+
+impl timers::Host for Guest {
+    fn set(&mut self, key: String, due: u64, event_name: String, payload: String) -> Refusable<()> {
+        self.refusable(|host| host.set_timer(&key, due, &event_name, &convert::object("payload", payload)?))
+    }
+
+    fn cancel(&mut self, key: String) -> Refusable<()> {
+        self.refusable(|host| host.cancel_timer(&key))
     }
 }

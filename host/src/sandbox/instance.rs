@@ -10,7 +10,7 @@ use super::bindings::{Mod, ModPre};
 use super::memory::MemoryBudget;
 use super::wasi::Output;
 use super::{EPOCH, convert, wasi};
-use crate::event::{Event, Refusal};
+use crate::event::{Draft, Event, Json, Refusal};
 use crate::gateway::Host;
 use crate::gateway::mods::Level;
 use crate::gateway::ports::{Fault, Instance, Load, Manifest, Program, Verdict};
@@ -47,7 +47,7 @@ pub struct WasmProgram {
 }
 
 impl WasmProgram {
-    pub fn describe(linked: ModPre<Guest>) -> Result<Self> {
+    pub fn describe(linked: ModPre<Guest>, unmet: Vec<String>) -> Result<Self> {
         let described = WasmInstance::start(&linked, DESCRIBE_MEMORY_BYTES).and_then(|mut instance| {
             instance.call(&mut Host::default(), START_TIME, |exports, store| {
                 exports.modhost_gateway_guest().call_describe(store)
@@ -59,7 +59,7 @@ impl WasmProgram {
             }
             fault => anyhow::anyhow!("while describing itself it {fault}"),
         })?;
-        Ok(Self { linked, manifest: convert::manifest(manifest)? })
+        Ok(Self { linked, manifest: convert::manifest(manifest, unmet)? })
     }
 }
 
@@ -132,6 +132,21 @@ impl Instance for WasmInstance {
                 exports.modhost_gateway_guest().call_on_event(store, handler, event)
             })?,
         )
+    }
+
+    fn on_entry(
+        &mut self,
+        host: &mut Host,
+        time: Duration,
+        name: &str,
+        input: &Json,
+    ) -> Result<Result<Draft, Refusal>, Fault> {
+        match self.call(host, time, |exports, store| {
+            exports.modhost_gateway_guest().call_on_entry(store, name, input.as_string())
+        })? {
+            Ok(draft) => Ok(convert::draft(draft).map(|(draft, _)| draft)),
+            Err(refusal) => convert::refusal_from_mod(refusal).map(Err),
+        }
     }
 
     fn on_unload(&mut self, host: &mut Host, time: Duration) -> Result<(), Fault> {

@@ -99,13 +99,22 @@ impl Sandbox for Wasmtime {
         }
         let component = Component::from_binary(self.linker.engine(), wasm).map_err(anyhow::Error::from);
         let component = component.context("it is damaged or cut short")?;
-        let problems = unmet_contract(&component);
-        if !problems.is_empty() {
-            bail!("{}", problems.join("\n"));
+        let unmet = unmet_contract(&component);
+        let describe = |linker: &Linker<Guest>| {
+            let linked =
+                linker.instantiate_pre(&component).and_then(bindings::ModPre::new).map_err(anyhow::Error::from);
+            WasmProgram::describe(
+                linked.context("it was built against another wit/ than this modhost's")?,
+                unmet.clone(),
+            )
+        };
+        if unmet.is_empty() {
+            return Ok(Arc::new(describe(&self.linker)?));
         }
-        let linked =
-            self.linker.instantiate_pre(&component).and_then(bindings::ModPre::new).map_err(anyhow::Error::from);
-        Ok(Arc::new(WasmProgram::describe(linked.context("it was built against another wit/ than this modhost's")?)?))
+        // It will not load. If it can still describe itself, the grants that it lacks can be listed too.
+        let mut lenient = self.linker.clone();
+        let described = lenient.define_unknown_imports_as_traps(&component).ok().and_then(|()| describe(&lenient).ok());
+        Ok(Arc::new(described.with_context(|| unmet.join("\n"))?))
     }
 }
 

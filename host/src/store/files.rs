@@ -4,7 +4,7 @@ use std::path::Path;
 
 use cap_std::fs::{Dir, OpenOptions};
 
-use crate::gateway::ports::Files;
+use crate::gateway::ports::{DiskSpace, Files};
 
 /// Files in one folder, which no name can lead out of.
 pub struct FileFolder(Dir);
@@ -35,6 +35,11 @@ impl Files for FileFolder {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             result => result,
         }
+    }
+
+    fn space(&self) -> io::Result<DiskSpace> {
+        let disk = rustix::fs::fstatvfs(&self.0)?;
+        Ok(DiskSpace { free: disk.f_bavail * disk.f_frsize, total: disk.f_blocks * disk.f_frsize })
     }
 
     fn list(&self) -> io::Result<Vec<String>> {

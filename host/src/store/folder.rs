@@ -4,16 +4,18 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{Engine, FileFolder};
+use crate::gateway::commit::keys::FORMAT_VERSION;
+use crate::gateway::identity::Digest;
 use crate::gateway::ports::{Ports, Sandbox, Store};
 
-/// Raised with any change to what is stored, together with a migration from the version before.
-const FORMAT_VERSION: u32 = 1;
 const FORMAT_FILE: &str = "format.json";
 const STORE_FOLDER: &str = "store";
+const TOKEN_FILE: &str = "admin.token";
+const ADDRESS_FILE: &str = "admin.url";
 
 /// A data folder, locked against other servers for as long as the value lives.
 pub struct DataFolder {
@@ -34,14 +36,18 @@ impl DataFolder {
         Self::try_open(path, engine).with_context(|| format!("cannot use the data folder {}", path.display()))
     }
 
+    /// Whether a network has been started or restored there.
+    pub fn exists(path: &Path) -> bool {
+        path.join(FORMAT_FILE).exists()
+    }
+
+    /// Whether a server holds it.
+    pub fn is_in_use(path: &Path) -> bool {
+        File::open(path.join("lock")).is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
     fn try_open(path: &Path, wanted: Option<Engine>) -> Result<Self> {
-        create_private(path)?;
-        let lock = File::create(path.join("lock"))?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => bail!("another modhost is using it"),
-            result => result?,
-        }
-        let mut folder = Self { path: path.into(), engine: wanted.unwrap_or_default(), _lock: lock };
+        let mut folder = Self::lock(path, wanted.unwrap_or_default())?;
         match fs::read(path.join(FORMAT_FILE)) {
             Ok(format) => folder.engine = recorded_engine(&format, wanted)?,
             Err(error) if error.kind() == io::ErrorKind::NotFound => folder.initialise()?,
@@ -50,10 +56,64 @@ impl DataFolder {
         Ok(folder)
     }
 
+    fn lock(path: &Path, engine: Engine) -> Result<Self> {
+        create_private(path)?;
+        let lock = File::create(path.join("lock"))?;
+        // A command that only looks whether a server is there holds the lock for an instant.
+        match lock.try_lock().or_else(|_| {
+            std::thread::sleep(std::time::Duration::from_millis(50));
+            lock.try_lock()
+        }) {
+            Err(TryLockError::WouldBlock) => bail!("another modhost is using it"),
+            result => result?,
+        }
+        // The last server's address may be another program's by now.
+        fs::remove_file(path.join(ADDRESS_FILE)).ok();
+        Ok(Self { path: path.into(), engine, _lock: lock })
+    }
+
+    /// Makes a data folder in an empty one. It gets its format file last, so that if filling it is cut
+    /// short, no server takes it for whole. After an error it is empty again.
+    pub fn fill<T>(path: &Path, engine: Engine, fill: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let folder = Self::lock(path, engine)?;
+        let filled = fill(&folder).and_then(|value| folder.record_format().map(|()| value));
+        if filled.is_err() {
+            for entry in fs::read_dir(path)?.flatten() {
+                fs::remove_dir_all(entry.path()).or_else(|_| fs::remove_file(entry.path()))?;
+            }
+        }
+        filled
+    }
+
+    /// The operator's token, which is made at the first start.
+    pub fn admin_token(&self) -> Result<String> {
+        if !self.path.join(TOKEN_FILE).exists() {
+            self.write(TOKEN_FILE, &(Digest::new_secret().0 + "\n"))?;
+        }
+        read_token(&self.path)
+    }
+
+    /// Tells commands on this machine where the admin API is.
+    pub fn publish_admin_url(&self, url: &str) -> io::Result<()> {
+        self.write(ADDRESS_FILE, url)
+    }
+
+    /// The address of the admin API of the server that holds the folder, and its token.
+    pub fn admin_contact(path: &Path) -> Result<(String, String)> {
+        fs::read_dir(path)
+            .with_context(|| format!("cannot open the data folder {}; name it with --data-dir", path.display()))?;
+        ensure!(Self::is_in_use(path), "no server is running on the data folder {}", path.display());
+        Ok((fs::read_to_string(path.join(ADDRESS_FILE)).context("the server is still starting")?, read_token(path)?))
+    }
+
     fn initialise(&self) -> Result<()> {
         if self.path.join(STORE_FOLDER).exists() {
             bail!("it has a `{STORE_FOLDER}` folder but no {FORMAT_FILE}, so it is damaged or not modhost's");
         }
+        self.record_format()
+    }
+
+    fn record_format(&self) -> Result<()> {
         let format = Format { format_version: FORMAT_VERSION, engine: self.engine };
         Ok(self.write(FORMAT_FILE, &(serde_json::to_string(&format)? + "\n"))?)
     }
@@ -87,13 +147,24 @@ impl DataFolder {
     }
 
     /// Replaces a small file, whole or not at all. Only its owner can read it.
-    pub fn write(&self, name: &str, text: &str) -> io::Result<()> {
+    fn write(&self, name: &str, text: &str) -> io::Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
         file.write_all(text.as_bytes())?;
         file.as_file().sync_all()?;
         file.persist(self.path.join(name))?;
         File::open(&self.path)?.sync_all()
     }
+}
+
+fn read_token(folder: &Path) -> Result<String> {
+    let path = folder.join(TOKEN_FILE);
+    let token = fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?.trim().to_owned();
+    ensure!(
+        token.len() >= 16,
+        "{} is too short to be safe; delete it, and the next start makes another",
+        path.display()
+    );
+    Ok(token)
 }
 
 fn recorded_engine(format: &[u8], wanted: Option<Engine>) -> Result<Engine> {

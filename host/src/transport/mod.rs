@@ -1,5 +1,6 @@
 //! The ways in from outside. Each turns its own wire shapes into calls on the gateway, and back.
 
+pub mod admin;
 mod commands;
 pub mod http;
 mod openagents;
@@ -9,18 +10,35 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::config::{Config, Listener};
+use anyhow::Result;
+use axum::Router;
+use http::Site;
+use parking_lot::Mutex;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::config::{Config, Listener, TransportKind};
 use crate::event::{self, Name};
 use crate::gateway::Gateway;
+use crate::gateway::identity::Digest;
 use crate::gateway::ports::Sandbox;
 
 /// What every transport serves.
 pub struct Service {
     pub gateway: Gateway,
+    /// As it was at the start. What can change live is in the gateway's settings.
     pub config: Config,
     /// With the addresses that were really bound.
     pub listeners: Vec<Listener>,
     pub sandbox: Arc<dyn Sandbox>,
+    pub stopping: CancellationToken,
+    /// Connections, and whatever else a stop waits for.
+    pub tasks: TaskTracker,
+    data_dir: PathBuf,
+    admin_token: Digest,
+    /// A reload reads the certificates again.
+    tls: Mutex<Certificates>,
     /// New at every start.
     run_id: Name,
     started: Instant,
@@ -28,15 +46,48 @@ pub struct Service {
     readme: Option<String>,
 }
 
+type Certificates = Vec<(TransportKind, Arc<ServerConfig>)>;
+
 impl Service {
     pub fn new(
         gateway: Gateway,
         config: Config,
         listeners: Vec<Listener>,
         sandbox: Arc<dyn Sandbox>,
-        readme: Option<PathBuf>,
-    ) -> Self {
-        let readme = readme.and_then(|path| std::fs::read_to_string(path).ok());
-        Self { gateway, config, listeners, sandbox, run_id: event::new_uuid(), started: Instant::now(), readme }
+        data_dir: PathBuf,
+        admin_token: Digest,
+    ) -> Result<Self> {
+        Ok(Self {
+            readme: config.path.as_ref().and_then(|_| std::fs::read_to_string(config.folder.join("README.md")).ok()),
+            tls: Mutex::new(read_certificates(&listeners)?),
+            stopping: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            run_id: event::new_uuid(),
+            started: Instant::now(),
+            gateway,
+            config,
+            listeners,
+            sandbox,
+            data_dir,
+            admin_token,
+        })
     }
+
+    fn tls_for(&self, listener: &Listener) -> Option<Arc<ServerConfig>> {
+        listener.tls.as_ref()?;
+        self.tls.lock().iter().find(|(kind, _)| *kind == listener.kind).map(|(_, config)| Arc::clone(config))
+    }
+}
+
+pub fn read_certificates(listeners: &[Listener]) -> Result<Certificates> {
+    let read = |listener: &Listener| Ok(http::tls::configure(listener)?.map(|config| (listener.kind, config)));
+    listeners.iter().filter_map(|listener| read(listener).transpose()).collect()
+}
+
+/// What a listener of `network.yaml` serves.
+pub fn routes(site: &Arc<Site>) -> Result<Router<Arc<Site>>> {
+    Ok(match site.listener.kind {
+        TransportKind::Http => openagents::routes().merge(v1::routes()).merge(admin::routes(site)),
+        _ => v1::routes(),
+    })
 }

@@ -126,7 +126,7 @@ export class Outbox {
     const lost = [...this.#inFlight.values()];
     this.#inFlight.clear();
     // The server answers all that came before an oversized frame, and reads nothing after it.
-    const oversized = isAboutSize(reason) ? lost.shift() : undefined;
+    const oversized = reason.code === "too_large" ? lost.shift() : undefined;
     if (oversized) {
       this.#fail(oversized, new ModhostError("too_large", `${oversized.bytes} bytes are over the server's max_message_size`, { status: 413 }));
     }
@@ -207,8 +207,4 @@ export class Outbox {
 
 function outcomeUnknown(why: string): ModhostError {
   return new ModhostError("outcome_unknown", `the event may or may not have been applied: ${why}`);
-}
-
-function isAboutSize({ code, message }: ModhostError): boolean {
-  return code === "too_large" || (code === "invalid" && /message too long/i.test(message));
 }

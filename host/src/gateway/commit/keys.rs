@@ -1,7 +1,13 @@
 //! Where everything is in the store. With the types that are stored, this is the data format.
 
-use crate::event::Seq;
+use crate::event::{Micros, Seq};
 use crate::gateway::ports::{Key, KeyRange, Space};
+
+/// Raised with any change to what is stored, together with a migration from the version before.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// Starts the host's own rows among a mod's state. No text starts with this byte.
+const HOSTS_OWN: u8 = 0xFF;
 
 fn host(table: &[u8], key: &[u8]) -> Key {
     Key::new(Space::Host, &[table, key])
@@ -60,11 +66,54 @@ pub fn state(owner: StateId, key: &str) -> Key {
 }
 
 pub fn state_range(owner: StateId, start: &str, end: Option<&str>) -> KeyRange {
-    let end = end.map_or_else(|| KeyRange::prefixed(state(owner, "")).end, |end| state(owner, end));
+    let end =
+        end.map_or_else(|| Key::new(Space::State, &[&owner.to_be_bytes(), &[HOSTS_OWN]]), |end| state(owner, end));
     KeyRange { start: state(owner, start), end }
 }
 
 /// The mod's own part of a key made by [`state`].
 pub fn state_key(key: &[u8]) -> &[u8] {
     &key[1 + size_of::<StateId>()..]
+}
+
+pub fn state_owner(key: &[u8]) -> StateId {
+    key.get(1..).and_then(<[u8]>::first_chunk).map_or(0, |bytes| StateId::from_be_bytes(*bytes))
+}
+
+/// A timer, as JSON, in the order in which they come due.
+pub fn timer(owner: StateId, due: Micros, key: &str) -> Key {
+    Key::new(Space::State, &[&owner.to_be_bytes(), &[HOSTS_OWN], format!("timer {due:020} {key}").as_bytes()])
+}
+
+pub fn timers_from(owner: StateId, due: Micros) -> KeyRange {
+    KeyRange { start: timer(owner, due, ""), end: timer(owner, Micros::MAX, "") }
+}
+
+/// When the timer with this key is due, as JSON.
+pub fn timer_due(owner: StateId, key: &str) -> Key {
+    Key::new(Space::State, &[&owner.to_be_bytes(), &[HOSTS_OWN], b"due ", key.as_bytes()])
+}
+
+/// Marks state that belongs to no mod and is to be deleted. It holds the id again, as JSON.
+pub fn abandoned(owner: StateId) -> Key {
+    host(b"abandoned/", &owner.to_be_bytes())
+}
+
+pub fn all_abandoned() -> KeyRange {
+    KeyRange::prefixed(host(b"abandoned/", b""))
+}
+
+/// [`super::Extent`], as JSON.
+pub fn log_extent() -> Key {
+    host(b"extent", b"")
+}
+
+/// From a key made by [`log_block`] or [`receipts`].
+pub fn seq_of(key: &[u8]) -> Seq {
+    key.last_chunk().map_or(0, |bytes| Seq::from_be_bytes(*bytes))
+}
+
+/// If this is a key made by [`blob`].
+pub fn blob_id(key: &[u8]) -> Option<&str> {
+    str::from_utf8(key.strip_prefix(&[Space::Host as u8])?.strip_prefix(b"blob/")?).ok()
 }

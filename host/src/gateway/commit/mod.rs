@@ -1,15 +1,21 @@
 //! Group commit. One thread writes whatever the pipeline has gathered with one sync, and only then
 //! delivers and replies.
 
+mod disk;
 pub mod keys;
 pub mod log;
+mod retention;
 mod staging;
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use anyhow::{Context, Result};
+pub use disk::{Disk, Extent};
+pub use retention::Retention;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 pub use staging::{Reply, Staging};
@@ -20,6 +26,9 @@ use super::mods::Usage;
 use super::pipeline::Receipt;
 use super::ports::{Direction, Key, KeyRange, Store, Write};
 use crate::event::{Micros, Name, Record, Seq};
+
+/// Under load the disk can fill between two rounds of upkeep, so it is also checked this often.
+const SPACE_CHECK_BYTES: usize = 1 << 20;
 
 /// No value deletes the key.
 pub type Writes = BTreeMap<Key, Option<Vec<u8>>>;
@@ -75,26 +84,40 @@ impl Commit {
         let derived = derived.iter().map(|(key, value)| (key, Some(value.as_slice())));
         let writes: Vec<Write> =
             self.writes.iter().map(|(key, value)| (key, value.as_deref())).chain(derived).collect();
-        shared.ports.store.commit(&writes)
+        let mut disk = shared.disk.lock();
+        let extent = disk.extent;
+        disk.commit(&shared.ports, writes, extent)
     }
 }
 
 /// The commit thread. It ends once the pipeline has, or at the first failure: after a failed sync
 /// nobody can say what the disk holds.
 pub(super) fn run(shared: &Shared) -> Result<()> {
+    let mut unchecked_bytes = 0;
     while let Some((commit, replies)) = shared.staging.next() {
         let is_durable = commit.is_durable();
         if is_durable {
+            let (vitals, began) = (&shared.vitals, Instant::now());
+            vitals.store.begin(crate::event::now());
             commit.store(shared).context("a commit failed")?;
-        }
-        shared.hub.publish(&commit, is_durable);
-        let late_replies = shared.staging.finish();
-        replies.into_iter().chain(late_replies).for_each(|reply| reply());
-        for blob in &commit.dead_blobs {
-            if let Err(error) = shared.ports.blobs.remove(blob) {
-                tracing::warn!("cannot delete the blob {blob}, which the next start will try again: {error}");
+            vitals.store.end();
+            vitals.commits.fetch_add(1, Relaxed);
+            vitals.commit_nanoseconds.fetch_add(began.elapsed().as_nanos() as u64, Relaxed);
+            vitals
+                .logged_events
+                .fetch_add(commit.records.iter().filter(|record| record.event.saved).count() as u64, Relaxed);
+            unchecked_bytes += commit.records.iter().map(|record| record.weight()).sum::<usize>();
+            if unchecked_bytes >= SPACE_CHECK_BYTES {
+                shared.check_free_space();
+                unchecked_bytes = 0;
             }
         }
+        shared.hub.publish(&commit, is_durable);
+        if !commit.dead_blobs.is_empty() {
+            shared.disk.lock().remove_blobs(&shared.ports, &commit.dead_blobs);
+        }
+        let late_replies = shared.staging.finish();
+        replies.into_iter().chain(late_replies).for_each(|reply| reply());
     }
     Ok(())
 }

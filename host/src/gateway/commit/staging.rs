@@ -67,6 +67,14 @@ impl Staging {
         }
     }
 
+    /// For the pipeline thread, before it reads its own last events from the log.
+    pub fn wait_until_committed(&self) {
+        let (done, wait) = std::sync::mpsc::channel();
+        self.reply(Box::new(move || _ = done.send(())));
+        self.flush();
+        wait.recv().ok();
+    }
+
     /// Wakes the commit thread. Not doing so for every transaction saves wake-ups and syncs.
     pub fn flush(&self) {
         self.has_work.notify_one();

@@ -18,6 +18,8 @@ pub struct Hub {
     directory: RwLock<Directory>,
     /// Every saved event up to here is in the log, and has been offered to the attached readers.
     head: AtomicU64,
+    /// Retention has dropped, or is about to drop, every event up to here.
+    floor: AtomicU64,
     /// By agent id, with readers that have no credentials under the empty name.
     attached: Mutex<HashMap<Name, Vec<Arc<Tap>>>>,
 }
@@ -120,8 +122,8 @@ impl Queue {
 }
 
 impl Hub {
-    pub fn new(directory: Directory, head: Seq) -> Self {
-        Self { directory: RwLock::new(directory), head: head.into(), attached: Mutex::default() }
+    pub fn new(directory: Directory, head: Seq, floor: Seq) -> Self {
+        Self { directory: RwLock::new(directory), head: head.into(), floor: floor.into(), attached: Mutex::default() }
     }
 
     pub fn directory(&self) -> RwLockReadGuard<'_, Directory> {
@@ -130,6 +132,14 @@ impl Hub {
 
     pub fn head(&self) -> Seq {
         self.head.load(Ordering::Acquire)
+    }
+
+    pub fn floor(&self) -> Seq {
+        self.floor.load(Ordering::SeqCst)
+    }
+
+    pub fn raise_floor(&self, floor: Seq) {
+        self.floor.store(floor, Ordering::SeqCst);
     }
 
     /// For the commit thread, once the commit is on disk.

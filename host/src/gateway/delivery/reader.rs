@@ -3,11 +3,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::hub::{Interest, Tap};
-use crate::event::{Code, Event, Name, Pattern, Record, Refusal, Seq};
+use crate::event::{self, Audience, Code, Event, Json, Name, Pattern, Principal, Record, Refusal, Seq, Visibility};
 use crate::gateway::commit::log;
 use crate::gateway::identity::{Agent, Caller, Directory};
 use crate::gateway::{Gateway, Shared};
 use crate::limits;
+
+const GAP: &str = "system.gap";
 
 /// How long one step of catching up keeps a blocking thread.
 const STEP_TIME: Duration = Duration::from_millis(20);
@@ -24,9 +26,9 @@ pub struct Selector {
 
 impl Selector {
     pub fn matches(&self, event: &Event) -> bool {
-        event.seq > self.after
-            && self.patterns.iter().any(|pattern| pattern.matches(&event.name))
-            && self.source.as_ref().is_none_or(|source| *source == event.source)
+        let is_named = self.patterns.iter().any(|pattern| pattern.matches(&event.name));
+        let is_asked_for = is_named && self.source.as_ref().is_none_or(|source| *source == event.source);
+        event.seq > self.after && (is_asked_for || event.name == GAP)
     }
 }
 
@@ -225,8 +227,39 @@ fn read_log(
         }
         ControlFlow::Continue(())
     };
-    log::read(&*shared.ports.store, after, until, visit).map_err(Refusal::storage)?;
+    // An agent has missed nothing of its own from before it registered.
+    let start = interest.agent().map_or(after, |agent| after.max(agent.since - 1));
+    let floor = shared.hub.floor();
+    if floor <= start {
+        log::read(&*shared.ports.store, after.max(floor), until, visit).map_err(Refusal::storage)?;
+    }
+    // Looked at again, since retention may have overtaken the read itself.
+    if let floor = shared.hub.floor().min(until)
+        && floor > start
+    {
+        return Ok((vec![Arc::new(gap(start, floor))], floor));
+    }
     outcome.map(|reached| (taken.records, reached))
+}
+
+/// Stands in for the events that the log no longer has.
+fn gap(after: Seq, until: Seq) -> Record {
+    let event = Event {
+        seq: until,
+        time: event::now(),
+        id: event::new_uuid(),
+        name: GAP.into(),
+        source: "system".into(),
+        source_group: None,
+        target: None,
+        payload: Json::of(&serde_json::json!({ "after": after, "until": until })),
+        metadata: None,
+        visibility: Visibility::Public,
+        cause: None,
+        principal: Principal::Host,
+        saved: true,
+    };
+    Record { event, audience: Audience::default(), answer: None, answered_by: None, rendered: Default::default() }
 }
 
 struct Taken {

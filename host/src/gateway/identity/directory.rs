@@ -190,6 +190,12 @@ impl Directory {
         members
     }
 
+    /// Those registered in it, and those that its metadata lists. Sorted.
+    pub fn group_members(&self, group: &str) -> std::collections::BTreeSet<&str> {
+        let listed = self.access().group(group).into_iter().flat_map(|group| group.listed_agents());
+        self.agents.values().filter(|agent| agent.group == group).map(|agent| agent.id.as_str()).chain(listed).collect()
+    }
+
     /// The agents that have joined or left. Unless the channel is open, no others were ever members.
     pub fn ever_marked(&self, channel: ChannelRef) -> impl Iterator<Item = &Name> {
         self.marks.get(&channel.id).into_iter().flat_map(HashMap::keys)

@@ -10,5 +10,5 @@ mod subscriptions;
 pub use access::{ADMIN_GROUP, Access, Digest, Group};
 pub use agent::{Agent, Caller, Presence};
 pub use directory::{Change, Directory};
-pub use registration::{Registered, Registration};
+pub use registration::{Registered, Registration, StandIn};
 pub use subscriptions::Subscription;

@@ -37,6 +37,26 @@ impl Registration {
     }
 }
 
+/// Nobody else may register these ids.
+#[derive(Clone, Copy)]
+pub enum StandIn {
+    Mcp,
+    A2a,
+}
+
+impl StandIn {
+    fn id(self) -> &'static str {
+        match self {
+            Self::Mcp => "mcp_client",
+            Self::A2a => "a2a_client",
+        }
+    }
+
+    fn transport(self) -> &'static str {
+        self.id().trim_end_matches("_client")
+    }
+}
+
 pub struct Registered {
     pub secret: String,
     pub caller: Caller,
@@ -46,6 +66,9 @@ impl Gateway {
     pub async fn register(&self, mut registration: Registration) -> Result<Registered, Refusal> {
         registration.id = bare_agent_id(&registration.id).into();
         check_agent_id(&registration.id)?;
+        if [StandIn::Mcp, StandIn::A2a].iter().any(|stand_in| stand_in.id() == registration.id) {
+            return Err(Refusal::invalid(format!("the agent id {} is reserved", registration.id)));
+        }
         if registration.id == self.options().network_id {
             return Err(Refusal::invalid("an agent cannot have the network's id, which mods send under"));
         }
@@ -54,7 +77,11 @@ impl Gateway {
         }
         self.wait_for_holder(&registration).await?;
         let timeout = self.options().agent_timeout.as_micros() as Micros;
-        self.transact(move |host| register(host, registration, timeout)).await
+        self.transact(move |host| {
+            let group = admit(&host.transaction.directory, &registration)?;
+            register(host, registration, group, timeout)
+        })
+        .await
     }
 
     /// An id without a password can be taken over, but not from under an agent that is still there.
@@ -74,6 +101,39 @@ impl Gateway {
         tokio::time::sleep(limits::HOLDER_GRACE).await;
         let heard = holder.presence.seen_since(asked_at) || holder.presence.holds_stream();
         if heard && self.directory().is_current(&holder) { Err(in_use(&holder.id)) } else { Ok(()) }
+    }
+
+    /// Frees an id that is bound to a group, and unregisters its holder. Gives that group.
+    pub async fn release_id(&self, id: Name) -> Result<Name, Refusal> {
+        self.transact(move |host| {
+            let transaction = &mut host.transaction;
+            let group = transaction.directory.claim(&id).group;
+            let group = group.ok_or_else(|| Refusal::not_found(format!("the id {id:?} is not bound to a group")))?;
+            if transaction.directory.agent(&id).is_some() {
+                unregister(transaction, &id);
+            }
+            transaction.change(Change::Claim(id, None));
+            Ok(group)
+        })
+        .await
+    }
+
+    /// The agent that a transport acts as for callers who are no agents. It is registered at first use.
+    pub async fn stand_in(&self, id: StandIn, group: Name) -> Result<Caller, Refusal> {
+        let current = move |directory: &Directory, group: &Name| {
+            directory.agent(id.id()).filter(|agent| agent.group == *group).map(Caller::seen)
+        };
+        if let Some(caller) = current(&self.directory(), &group) {
+            return Ok(caller);
+        }
+        self.transact(move |host| match current(&host.transaction.directory, &group) {
+            Some(caller) => Ok(caller),
+            None => {
+                let registration = Registration { transport: id.transport().into(), ..Registration::new(id.id()) };
+                register(host, registration, group, 0).map(|registered| registered.caller)
+            }
+        })
+        .await
     }
 
     /// For protocols in which the sender names itself.
@@ -176,9 +236,8 @@ fn in_use(id: &str) -> Refusal {
     Refusal::conflict(format!("the id {id:?} is in use by a connected agent"))
 }
 
-fn register(host: &mut Host, registration: Registration, timeout: Micros) -> Result<Registered, Refusal> {
+fn register(host: &mut Host, registration: Registration, group: Name, timeout: Micros) -> Result<Registered, Refusal> {
     let transaction = &mut host.transaction;
-    let group = admit(&transaction.directory, &registration)?;
     let Registration { id, metadata, transport, replace, .. } = registration;
     let now = event::now();
     let holder = transaction.directory.agent(&id).cloned();

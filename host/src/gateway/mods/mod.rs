@@ -1,17 +1,30 @@
 //! Which mods run: what the operator asked for, and the compiled form that the pipeline uses.
 
+mod backfill;
+mod components;
+mod diff;
+mod history;
+mod manage;
 mod reconfigure;
 mod running;
 mod schemas;
 mod spec;
+mod stored;
+mod suspension;
+mod telemetry;
 
 use std::sync::Arc;
 
-pub use reconfigure::Filed;
-pub use running::{Level, RunningMod};
+pub use components::read_component;
+pub use diff::Diff;
+pub use history::Seat;
+pub use manage::{Upgrade, position};
+pub use reconfigure::{Applied, Filed};
+pub use running::RunningMod;
 pub use schemas::{Described, Schemas, compile_schema};
 use serde::{Deserialize, Serialize};
 pub use spec::{Component, Grants, Limits, ModSpec, canonical_name};
+pub use telemetry::{LATENCY_BUCKETS, Level, Telemetry};
 
 use super::commit::keys::StateId;
 use crate::event::is_same_mod;

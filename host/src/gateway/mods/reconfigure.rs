@@ -1,18 +1,16 @@
 //! Every change of settings takes this one way: prepared off the pipeline, then applied between two
 //! events as one transaction. If any of it fails, the network goes on as it was.
 
-use std::io::{Read, Write};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use anyhow::Context;
-
-use super::{Component, Lineup, ModSpec, RunningMod, Schemas};
-use crate::event::{Code, Refusal, is_same_mod};
+use super::{Lineup, ModSpec, RunningMod, Schemas, Seat, components};
+use crate::event::{Name, Refusal, is_same_mod};
 use crate::gateway::identity::{Access, Agent, Change, Digest, Presence};
-use crate::gateway::pipeline::{Planned, Transaction};
-use crate::gateway::ports::{Instance, LoadReason, Ports, Program};
+use crate::gateway::pipeline::{Planned, Transaction, Weight};
+use crate::gateway::ports::{Instance, LoadReason};
 use crate::gateway::settings::{Settings, StoredSettings};
-use crate::gateway::{Gateway, Options};
+use crate::gateway::{Gateway, Host, Options, Progress, Shared};
 use crate::limits;
 
 /// What `network.yaml` says, with the components that it names.
@@ -22,61 +20,130 @@ pub struct Filed {
     pub components: Vec<Vec<u8>>,
 }
 
+/// What a change needs besides its edit of the settings.
+#[derive(Default)]
+pub(super) struct Preparation {
+    pub is_start: bool,
+    /// Stored first, for the new settings to name by digest.
+    pub components: Vec<Vec<u8>>,
+    /// A mod to feed the log's history before it goes live.
+    pub backfill: Option<Name>,
+    pub progress: Progress,
+}
+
+/// A change that is live and on disk.
+pub struct Applied<T = ()> {
+    pub value: T,
+    pub before: Arc<StoredSettings>,
+    pub after: Arc<StoredSettings>,
+    /// How long no event was handled.
+    pub pause: Duration,
+    pub backfilled_events: Option<u64>,
+}
+
 impl Gateway {
     /// Applies the file and loads the mods.
     pub async fn start_mods(&self, filed: Filed) -> Result<(), Refusal> {
-        self.apply(LoadReason::Start, filed.components, |settings| {
+        let preparation = Preparation { is_start: true, components: filed.components, ..Preparation::default() };
+        let start = self.apply(preparation, |settings| {
             settings.apply_switches_for_start();
+            settings.refile(filed.settings);
+            Ok(())
+        });
+        start.await.map(drop)
+    }
+
+    /// Applies what has changed in the file.
+    pub async fn refile(&self, filed: Filed, progress: Progress) -> Result<Applied, Refusal> {
+        let preparation = Preparation { components: filed.components, progress, ..Preparation::default() };
+        self.apply(preparation, |settings| {
             settings.refile(filed.settings);
             Ok(())
         })
         .await
     }
 
-    /// `components` are stored first, for the new settings to name by digest.
     pub async fn reconfigure<T: Send + 'static>(
         &self,
-        components: Vec<Vec<u8>>,
         edit: impl FnOnce(&mut StoredSettings) -> Result<T, Refusal> + Send + 'static,
-    ) -> Result<T, Refusal> {
-        self.apply(LoadReason::HotLoad, components, edit).await
+    ) -> Result<Applied<T>, Refusal> {
+        self.apply(Preparation::default(), edit).await
     }
 
-    async fn apply<T: Send + 'static>(
+    pub(super) async fn apply<T: Send + 'static>(
         &self,
-        reason: LoadReason,
-        components: Vec<Vec<u8>>,
+        preparation: Preparation,
         edit: impl FnOnce(&mut StoredSettings) -> Result<T, Refusal> + Send + 'static,
-    ) -> Result<T, Refusal> {
-        let gateway = self.clone();
-        // A task of its own, so that it runs to the end even if whoever asked has gone.
-        let change = tokio::spawn(async move {
-            let _alone = gateway.shared.reconfiguring.lock().await;
-            let before = Arc::clone(gateway.directory().stored_settings());
-            let mut settings = (*before).clone();
-            let value = edit(&mut settings)?;
-            check(&settings.live, gateway.options())?;
+    ) -> Result<Applied<T>, Refusal> {
+        self.alone(async |gateway| {
+            let applied = gateway.apply_alone(preparation, edit).await;
+            let settings = Arc::clone(gateway.directory().stored_settings());
+            // After an unknown outcome, the disk may name components that these settings do not.
+            let may_tidy = !gateway.shared.failed.is_cancelled() && !gateway.shared.disk.lock().is_backing_up();
+            if may_tidy && let Err(error) = components::remove_unused(&gateway.shared.ports, &settings) {
+                tracing::warn!("cannot delete unused components: {error}");
+            }
+            applied
+        })
+        .await
+    }
 
-            let (settings, ports, current) = (Arc::new(settings), gateway.shared.ports.clone(), gateway.lineup());
-            let wanted = Arc::clone(&settings);
-            let planned = tokio::task::spawn_blocking(move || {
-                components.iter().try_for_each(|wasm| store_component(&ports, wasm)).map_err(Refusal::storage)?;
-                plan(&wanted.live, &current, &ports, reason)
-            });
-            let planned = planned.await.map_err(Refusal::storage)??;
-            let lineup = Arc::clone(&planned.lineup);
-            let installed = gateway.transact(move |host| {
-                if settings.filed.access != before.filed.access {
-                    revoke_outdated_secrets(&mut host.transaction, &before.live.access, &settings.live.access);
-                }
-                host.transaction.change(Change::Settings(settings));
-                host.install(planned)
-            });
-            installed.await?;
-            gateway.shared.lineup.store(lineup);
-            Ok(value)
+    /// Runs work while no other changes settings, and to its end even if whoever asked has gone.
+    pub(super) async fn alone<T: Send + 'static, F: Future<Output = Result<T, Refusal>> + Send + 'static>(
+        &self,
+        work: impl FnOnce(Self) -> F,
+    ) -> Result<T, Refusal> {
+        let (shared, work) = (Arc::clone(&self.shared), work(self.clone()));
+        let task = tokio::spawn(async move {
+            let _alone = shared.reconfiguring.lock().await;
+            work.await
         });
-        change.await.map_err(Refusal::storage)?
+        task.await.map_err(Refusal::storage)?
+    }
+
+    async fn apply_alone<T>(
+        &self,
+        preparation: Preparation,
+        edit: impl FnOnce(&mut StoredSettings) -> Result<T, Refusal>,
+    ) -> Result<Applied<T>, Refusal> {
+        let Preparation { is_start, components, backfill, progress } = preparation;
+        let before = Arc::clone(self.directory().stored_settings());
+        let mut after = (*before).clone();
+        let value = edit(&mut after)?;
+        check(&after.live, self.options())?;
+        after.remember_versions(&before);
+
+        let (after, reason) = (Arc::new(after), if is_start { LoadReason::Start } else { LoadReason::HotLoad });
+        let (shared, wanted, reporting) = (Arc::clone(&self.shared), Arc::clone(&after), progress.clone());
+        let planned = tokio::task::spawn_blocking(move || {
+            components.iter().try_for_each(|wasm| components::store(&shared.ports, wasm)).map_err(Refusal::storage)?;
+            plan(&wanted.live, &shared, reason, &reporting)
+        });
+        let planned = planned.await.map_err(Refusal::storage)??;
+        let (lineup, old_access, settings) = (Arc::clone(&planned.lineup), Arc::clone(&before), Arc::clone(&after));
+        let install = move |host: &mut Host| {
+            if settings.filed.access != old_access.filed.access {
+                revoke_outdated_secrets(&mut host.transaction, &old_access.live.access, &settings.live.access);
+            }
+            host.transaction.change(Change::Settings(settings));
+            host.install(planned)
+        };
+        let (pause, backfilled_events) = match backfill.and_then(|name| lineup.find(&name).cloned()) {
+            Some(running) => {
+                let seat = Seat { running, lineup: Arc::clone(&lineup), only_listens: true };
+                self.backfill(seat, install, &progress).await.map(|(pause, events)| (pause, Some(events)))?
+            }
+            None => {
+                progress.report("loading");
+                let timed = self.run(Weight::OPERATOR, |host| {
+                    let began = Instant::now();
+                    host.transact(install).map(|()| began.elapsed())
+                });
+                (timed.await??, None)
+            }
+        };
+        self.shared.lineup.send_replace(lineup);
+        Ok(Applied { value, before, after, pause, backfilled_events })
     }
 }
 
@@ -130,74 +197,52 @@ fn revoke_outdated_secrets(transaction: &mut Transaction, before: &Access, now: 
     }
 }
 
-fn plan(settings: &Settings, current: &Lineup, ports: &Ports, reason: LoadReason) -> Result<Planned, Refusal> {
+fn plan(settings: &Settings, shared: &Shared, reason: LoadReason, progress: &Progress) -> Result<Planned, Refusal> {
+    let current = Arc::clone(&shared.lineup.borrow());
     let (mut mods, mut instances, mut failures) = (Vec::new(), Vec::new(), Vec::new());
     for spec in settings.mods.iter().filter(|spec| spec.enabled) {
         let old = current.find(&spec.name);
-        match old
-            .filter(|old| old.spec == *spec)
-            .map_or_else(|| prepare(spec, old, ports), |old| Ok((Arc::clone(old), None)))
-        {
+        if let Some(old) = old.filter(|old| old.spec == *spec) {
+            mods.push(Arc::clone(old));
+            instances.push(None);
+            continue;
+        }
+        progress.report(format!("compiling {}", spec.name));
+        match prepare(spec, old, shared) {
             Ok((running, instance)) => {
                 mods.push(running);
-                instances.push(instance);
+                instances.push(Some(instance));
             }
-            Err(problems) => {
-                let list = if problems.len() == 1 { " " } else { "\n  - " };
-                failures.push(format!("the mod {} cannot load:{list}{}", spec.name, problems.join(list)));
-            }
+            Err(problems) => failures.push(cannot_load(&spec.name, &problems)),
         }
     }
     if !failures.is_empty() {
-        return Err(Refusal::new(Code::Invalid, failures.join("\n")));
+        return Err(Refusal::invalid(failures.join("\n")));
     }
     let schemas = Schemas::new(&settings.events, &mods)?;
     Ok(Planned { lineup: Arc::new(Lineup { mods, schemas }), instances, reason })
 }
 
-type Prepared = (Arc<RunningMod>, Option<Box<dyn Instance>>);
+pub(super) fn cannot_load(name: &str, problems: &[String]) -> String {
+    let list = if problems.len() == 1 { " " } else { "\n  - " };
+    format!("the mod {name} cannot load:{list}{}", problems.join(list))
+}
 
-fn prepare(spec: &ModSpec, old: Option<&Arc<RunningMod>>, ports: &Ports) -> Result<Prepared, Vec<String>> {
+pub(super) fn problems_of(error: &anyhow::Error) -> Vec<String> {
+    format!("{error:#}").lines().map(Into::into).collect()
+}
+
+fn prepare(
+    spec: &ModSpec,
+    old: Option<&Arc<RunningMod>>,
+    shared: &Shared,
+) -> Result<(Arc<RunningMod>, Box<dyn Instance>), Vec<String>> {
     let program = match old.filter(|old| old.spec.code == spec.code) {
         Some(old) => Arc::clone(&old.program),
-        None => {
-            compile(spec, ports).map_err(|error| format!("{error:#}").lines().map(Into::into).collect::<Vec<_>>())?
-        }
+        None => components::compile(spec, &shared.ports).map_err(|error| problems_of(&error))?,
     };
-    let running = RunningMod::new(spec.clone(), program)?;
+    let telemetry = Arc::clone(shared.telemetry.lock().entry(spec.name.clone()).or_default());
+    let running = RunningMod::new(spec.clone(), program, telemetry)?;
     let instance = running.instantiate().map_err(|refusal| vec![refusal.message])?;
-    Ok((Arc::new(running), Some(instance)))
-}
-
-fn compile(spec: &ModSpec, ports: &Ports) -> anyhow::Result<Arc<dyn Program>> {
-    match &spec.code {
-        Component::BuiltIn => {
-            ports.sandbox.compile(ports.sandbox.built_in(&spec.name).context("this modhost does not embed it")?)
-        }
-        Component::Stored(digest) => ports.sandbox.compile(&read_component(ports, digest)?),
-        Component::Missing(reason) => anyhow::bail!("{reason}"),
-    }
-}
-
-fn read_component(ports: &Ports, digest: &Digest) -> anyhow::Result<Vec<u8>> {
-    let mut wasm = Vec::new();
-    let name = format!("{digest}.wasm");
-    ports
-        .code
-        .open(&name)
-        .and_then(|mut file| file.read_to_end(&mut wasm))
-        .context(format!("cannot read its stored copy, {name}"))?;
-    anyhow::ensure!(Digest::of(&wasm) == *digest, "its stored copy, {name}, is damaged");
-    Ok(wasm)
-}
-
-fn store_component(ports: &Ports, wasm: &[u8]) -> anyhow::Result<()> {
-    let digest = Digest::of(wasm);
-    if read_component(ports, &digest).is_err() {
-        let name = format!("{digest}.wasm");
-        ports.code.remove(&name)?;
-        ports.code.append(&name)?.write_all(wasm)?;
-        ports.code.sync(&[&name])?;
-    }
-    Ok(())
+    Ok((Arc::new(running), instance))
 }

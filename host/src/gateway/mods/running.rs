@@ -1,13 +1,11 @@
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
-use parking_lot::Mutex;
-use serde::Serialize;
+use std::sync::atomic::Ordering::Relaxed;
+
 use serde_json::Value;
 
-use super::ModSpec;
+use super::suspension::Suspension;
+use super::{Level, ModSpec, Telemetry};
 use crate::env::Expander;
 use crate::event::{self, Code, Json, Micros, Name, Refusal};
 use crate::gateway::ports::{Fault, Instance, Manifest, Program};
@@ -22,47 +20,18 @@ pub struct RunningMod {
     /// `mod:NAME`.
     pub source: Name,
     pub loaded_at: Micros,
-    pub stats: Stats,
+    pub telemetry: Arc<Telemetry>,
+    pub suspension: Suspension,
     secrets: Expander,
-    log_budget: Mutex<LogBudget>,
-}
-
-#[derive(Debug, Default, Serialize)]
-pub struct Stats {
-    pub calls: AtomicU64,
-    pub errors: AtomicU64,
-    pub busy_nanoseconds: AtomicU64,
-    pub memory_bytes: AtomicU64,
-}
-
-impl Stats {
-    /// Only the pipeline thread counts, which spares it a locked instruction.
-    pub(in crate::gateway) fn count_call(&self, spent: Duration) {
-        self.calls.store(self.calls.load(Relaxed) + 1, Relaxed);
-        self.busy_nanoseconds.store(self.busy_nanoseconds.load(Relaxed) + spent.as_nanos() as u64, Relaxed);
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Level {
-    Debug,
-    Info,
-    Warn,
-    Error,
-}
-
-#[derive(Default)]
-struct LogBudget {
-    second: u64,
-    lines: u32,
+    is_on_trial: bool,
 }
 
 impl RunningMod {
     /// The error lists all that stands in the way.
-    pub fn new(spec: ModSpec, program: Arc<dyn Program>) -> Result<Self, Vec<String>> {
+    pub fn new(spec: ModSpec, program: Arc<dyn Program>, telemetry: Arc<Telemetry>) -> Result<Self, Vec<String>> {
         let mut problems: Vec<_> =
             program.manifest().grants.iter().filter_map(|wanted| spec.grants.remedy(wanted)).collect();
+        problems.extend_from_slice(&program.manifest().unmet);
         let mut secrets = Expander::default();
         let config = secrets.value(Value::Object(spec.config.clone())).unwrap_or_else(|problem| {
             problems.push(format!("config: {problem}"));
@@ -77,9 +46,10 @@ impl RunningMod {
             program,
             config: Json::of(&config),
             loaded_at: event::now(),
-            stats: Stats::default(),
+            telemetry,
+            suspension: Suspension::default(),
             secrets,
-            log_budget: Mutex::default(),
+            is_on_trial: false,
         })
     }
 
@@ -95,12 +65,34 @@ impl RunningMod {
         self.secrets.hide(message)
     }
 
+    /// For a trial, whose output the server's log should not show as the live mod's.
+    pub(super) fn on_trial(self) -> Self {
+        Self { is_on_trial: true, ..self }
+    }
+
+    pub(in crate::gateway) fn check_state_version(&self, stored: Option<u32>) -> Result<(), Refusal> {
+        let (name, readable) = (&self.spec.name, self.manifest().state_version);
+        match stored.filter(|stored| *stored > readable) {
+            Some(stored) => Err(Refusal::conflict(format!(
+                "the mod {name} did not load: its stored state has version {stored}, and this code reads up to {readable}"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// Logs and counts a fault, and words it for the sender.
     pub(in crate::gateway) fn report(&self, fault: &Fault) -> Refusal {
-        self.stats.errors.fetch_add(1, Relaxed);
-        match fault {
-            Fault::Crash { detail } => self.log(Level::Error, &format!("it crashed: {detail}")),
-            _ => self.log(Level::Error, &format!("it {fault}")),
+        self.telemetry.traps.fetch_add(1, Relaxed);
+        self.telemetry.errors.fetch_add(1, Relaxed);
+
+        self.log(Level::Error, &format!("it {}", fault.in_full()));
+        // A shorter time was what another mod had left to wait, which is not this one's fault.
+        let is_overrun =
+            matches!(fault, Fault::Memory(_)) || matches!(fault, Fault::Time(time) if *time >= self.spec.limits.time());
+        if let Some(length) =
+            (is_overrun && !self.is_on_trial).then(|| self.suspension.count_overrun(&self.spec.limits)).flatten()
+        {
+            self.write_log(Level::Error, &format!("it keeps overrunning, and is suspended for {length:?}"));
         }
         Refusal::new(Code::ModFailed, self.hide_secrets(format!("the mod {} {fault}", self.spec.name)))
     }
@@ -108,42 +100,41 @@ impl RunningMod {
     /// Words a refusal that the mod itself made for the sender.
     pub(in crate::gateway) fn pass_on(&self, mut refusal: Refusal) -> Refusal {
         if refusal.code == Code::ModFailed {
-            self.stats.errors.fetch_add(1, Relaxed);
+            self.telemetry.errors.fetch_add(1, Relaxed);
             self.log(Level::Error, &refusal.message);
             refusal.message = format!("the mod {} failed: {}", self.spec.name, refusal.message);
         }
         refusal.message = self.hide_secrets(refusal.message);
-        refusal.data = refusal.data.or_else(|| Some(Json::of(&serde_json::json!({ "error": refusal.message }))));
+        let default = || Some(Json::of(&serde_json::json!({ "error": refusal.message })));
+        refusal.data = refusal.data.take().map_or_else(default, Json::non_empty);
         refusal
     }
 
-    /// Writes to the server's log, within the mod's rate.
-    pub fn log(&self, mut level: Level, mut message: &str) {
-        let (second, rate) = (event::now() / 1_000_000, self.spec.limits.log_lines_per_second);
-        let mut budget = self.log_budget.lock();
-        if budget.second != second {
-            *budget = LogBudget { second, lines: 0 };
+    /// Writes to the server's log and the mod's own, within the mod's rate.
+    pub fn log(&self, level: Level, message: &str) {
+        let rate = self.spec.limits.log_lines_per_second;
+        match self.telemetry.count_line().saturating_sub(rate) {
+            0 => self.write_log(level, message),
+            1 if rate > 0 => self.write_log(Level::Warn, "it is past limits.log_lines_per_second; dropping lines"),
+            _ => {}
         }
-        budget.lines = budget.lines.saturating_add(1);
-        match budget.lines.saturating_sub(rate) {
-            0 => {}
-            1 if rate > 0 => (level, message) = (Level::Warn, "it is past limits.log_lines_per_second; dropping lines"),
-            _ => return,
-        }
-        drop(budget);
+    }
 
-        // Hidden before it is cut, so that no secret is left half showing. A line break could forge an entry.
-        let mut line = self.hide_secrets(message[..message.floor_char_boundary(4 * limits::LOG_LINE_BYTES)].to_owned());
-        line.truncate(line.floor_char_boundary(limits::LOG_LINE_BYTES));
-        let (name, line) = (
-            &self.spec.name,
-            line.replace('\n', "\n    | ").replace(|each: char| each.is_control() && each != '\n', " "),
-        );
+    fn write_log(&self, level: Level, message: &str) {
+        // Hidden before it is cut, so that no secret is left half showing.
+        let mut message =
+            self.hide_secrets(message[..message.floor_char_boundary(4 * limits::LOG_LINE_BYTES)].to_owned());
+        message.truncate(message.floor_char_boundary(limits::LOG_LINE_BYTES));
+        let message = message.replace(|each: char| each.is_control() && each != '\n', " ");
+        // A bare line break could forge an entry.
+        let (name, line) = (self.spec.name.as_str(), message.replace('\n', "\n    | "));
         match level {
-            Level::Debug => tracing::debug!("{name}: {line}"),
-            Level::Info => tracing::info!("{name}: {line}"),
-            Level::Warn => tracing::warn!("{name}: {line}"),
-            Level::Error => tracing::error!("{name}: {line}"),
+            _ if self.is_on_trial => {}
+            Level::Debug => tracing::debug!(r#mod = name, "{line}"),
+            Level::Info => tracing::info!(r#mod = name, "{line}"),
+            Level::Warn => tracing::warn!(r#mod = name, "{line}"),
+            Level::Error => tracing::error!(r#mod = name, "{line}"),
         }
+        self.telemetry.keep_line(level, message);
     }
 }

@@ -23,6 +23,15 @@ pub struct ModSpec {
     pub limits: Limits,
 }
 
+impl ModSpec {
+    /// Code, config and grants together are a mod's version.
+    pub fn version(&self) -> Digest {
+        let mut version = serde_json::json!([self.code, self.config, self.grants]);
+        version.sort_all_objects();
+        Digest::of(version.to_string())
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Component {
@@ -49,7 +58,9 @@ impl Grants {
     pub fn remedy(&self, wanted: &Grant) -> Option<String> {
         match wanted {
             Grant::ShowSource if self.show_source => None,
-            Grant::ShowSource => Some("it needs `grants: {show_source: true}` in its entry in network.yaml".into()),
+            Grant::ShowSource => Some(
+                "it needs `grants: {show_source: true}` in its entry in network.yaml, or `--grant show_source`".into(),
+            ),
             Grant::Host(name) | Grant::Folder(name) | Grant::Command(name) => {
                 Some(format!("it wants to reach {name}, and this modhost runs no jobs"))
             }
@@ -72,6 +83,10 @@ pub struct Limits {
     /// In one call.
     pub emits: u32,
     pub log_lines_per_second: u32,
+    /// So many overruns of time or memory within a minute suspend it.
+    pub overruns: NonZeroU32,
+    /// For the first suspension. An overrun soon after one doubles it.
+    pub suspension_ms: NonZeroU32,
 }
 
 impl Default for Limits {
@@ -85,6 +100,8 @@ impl Default for Limits {
             blobs_mb: 65_536,
             emits: 10_000,
             log_lines_per_second: 100,
+            overruns: positive(5),
+            suspension_ms: positive(5_000),
         }
     }
 }
@@ -96,6 +113,10 @@ impl Limits {
 
     pub fn load_time(&self) -> Duration {
         Duration::from_millis(self.load_time_ms.get().into())
+    }
+
+    pub fn suspension(&self) -> Duration {
+        Duration::from_millis(self.suspension_ms.get().into())
     }
 
     pub fn memory_bytes(&self) -> usize {

@@ -124,7 +124,7 @@ impl Host {
         let usage = self.transaction.usage(owner)?;
         let blob_bytes = (usage.blob_bytes + charge(after)).saturating_sub(charge(before));
         if after > before && blob_bytes > quota.saturating_mul(1 << 20) {
-            return Err(self.over_quota("blobs_mb", quota));
+            return Err(self.over_quota(self.call.slot, "blobs_mb", quota));
         }
         self.transaction.set_usage(owner, Usage { blob_bytes, ..usage });
         self.transaction.write(keys::blob(id), after.map(|size| commit::encode(&BlobRecord { owner, size })));

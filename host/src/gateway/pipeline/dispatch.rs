@@ -69,6 +69,7 @@ impl Host {
     ) -> Result<T, Refusal> {
         let head = self.transaction.effects.head;
         self.call.spent = Duration::ZERO;
+        self.shared.vitals.pipeline.begin(event::now());
         let result = work(self).and_then(|value| self.run_emitted().map(|()| value));
         if result.is_err() {
             self.roll_back(Savepoint::default());
@@ -110,6 +111,9 @@ impl Host {
             let accepted = Accepted { id: record.event.id.clone(), seq, answer: None };
             if is_read {
                 return Ok(Decision::New(Accepted { answer: record.answer, ..accepted }));
+            }
+            if seq.is_some() || host.transaction.effects.is_durable() {
+                host.shared.require_room()?;
             }
             if let (Some(fingerprint), Some(seq)) = (fingerprint, seq) {
                 let receipt = Receipt { fingerprint, seq, unix_seconds };
@@ -171,7 +175,7 @@ impl Host {
     }
 
     /// After an error the caller rolls back.
-    fn dispatch(&mut self, Pending { mut draft, origin }: Pending) -> Result<Record, Refusal> {
+    pub(super) fn dispatch(&mut self, Pending { mut draft, origin }: Pending) -> Result<Record, Refusal> {
         let mut addressing = Addressing::take_from(&mut draft);
         let mut event = Event {
             seq: self.transaction.skip_seq(),
@@ -190,15 +194,20 @@ impl Host {
         };
         (self.call.time, self.call.cause, self.call.attachment) =
             (event.time, Some((event.seq, origin)), draft.attachment);
-        let answer = self.visit_mods(&mut event, &mut addressing.polling)?;
+        let (answered_by, answer) = self.visit_mods(&mut event, &mut addressing.polling)?.unzip();
         let audience = match answer {
             Some(_) => Audience::default(),
             None => visibility::settle(&event, addressing, &self.transaction.directory),
         };
-        Ok(Record { event, audience, answer, rendered: OnceLock::new() })
+        Ok(Record { event, audience, answer, answered_by, rendered: OnceLock::new() })
     }
 
-    fn visit_mods(&mut self, event: &mut Event, polling: &mut Polling) -> Result<Option<Answer>, Refusal> {
+    /// Gives the mod that answered, with its answer.
+    pub(super) fn visit_mods(
+        &mut self,
+        event: &mut Event,
+        polling: &mut Polling,
+    ) -> Result<Option<(Name, Answer)>, Refusal> {
         self.lineup.schemas.check(event)?;
         let addressee = match event.target() {
             Target::Mod(name) => {
@@ -213,7 +222,11 @@ impl Host {
                 matches!(&event.principal, Principal::Mod(name) if *name == self.slots[route.slot].running.spec.name);
             let is_on_path =
                 addressee.is_none_or(|slot| route.slot == slot || (route.slot < slot && route.mode == Mode::Guard));
-            if is_own || !is_on_path || route.source.as_ref().is_some_and(|source| *source != event.source) {
+            // A question is no event: it passes by its asker and by every listener.
+            let is_spared =
+                self.slots[route.slot].is_busy || (self.call.time_left.is_some() && route.mode == Mode::Listen);
+            if is_own || is_spared || !is_on_path || route.source.as_ref().is_some_and(|source| *source != event.source)
+            {
                 continue;
             }
             let savepoint = self.transaction.savepoint();
@@ -225,7 +238,12 @@ impl Host {
                 }
                 (_, Err(fault)) => return Err(fault),
                 (_, Ok(Verdict::Reject(refusal))) => return Err(self.slots[route.slot].running.pass_on(refusal)),
-                (_, Ok(Verdict::Answer(answer))) => return self.check_attachment(answer).map(Some),
+                (_, Ok(Verdict::Answer(answer))) => {
+                    return Ok(Some((
+                        self.slots[route.slot].running.spec.name.clone(),
+                        self.check_attachment(answer)?,
+                    )));
+                }
                 (_, Ok(Verdict::Rewrite { payload, metadata, quiet })) => {
                     if let Some(payload) = payload {
                         event.payload = payload;
@@ -241,7 +259,7 @@ impl Host {
             }
         }
         match (addressee, &event.principal) {
-            (Some(slot), Principal::Agent(_)) => {
+            (Some(slot), Principal::Agent(id)) if *id == event.source => {
                 let name = &self.slots[slot].running.spec.name;
                 Err(Refusal::new(Code::Unanswered, format!("the mod {name} does not answer {}", event.name)))
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::slot::{Routes, Slot};
 use super::{Host, Pipeline};
-use crate::event::{Code, Refusal};
+use crate::event::Refusal;
 use crate::gateway::commit::{self, keys};
 use crate::gateway::mods::{Lineup, ModRecord};
 use crate::gateway::ports::{Instance, LoadReason};
@@ -31,7 +31,7 @@ impl Host {
         let mut slots = Vec::new();
         for (running, instance) in lineup.mods.iter().zip(instances) {
             let state_id = self.mod_record(&running.spec.name)?.state_id;
-            slots.push(Slot { running: Arc::clone(running), state_id, instance });
+            slots.push(Slot::new(Arc::clone(running), state_id, instance));
         }
         let (old_lineup, old_slots) = self.replace(lineup, slots);
 
@@ -49,14 +49,7 @@ impl Host {
         let running = Arc::clone(&self.slots[slot].running);
         let (name, version) = (&running.spec.name, running.manifest().state_version);
         let record = self.mod_record(name)?;
-        if let Some(stored) = record.state_version.filter(|stored| *stored > version) {
-            return Err(Refusal::new(
-                Code::Conflict,
-                format!(
-                    "the mod {name} did not load: its stored state has version {stored}, and this code reads up to {version}"
-                ),
-            ));
-        }
+        running.check_state_version(record.state_version)?;
         self.on_load(slot, reason, record.state_version)?;
         self.transaction
             .write(keys::mod_record(name), Some(commit::encode(&ModRecord { state_version: Some(version), ..record })));
@@ -65,7 +58,7 @@ impl Host {
 }
 
 impl Pipeline {
-    fn begin_lifecycle(&mut self) {
+    pub(super) fn begin_lifecycle(&mut self) {
         (self.call.time, self.call.cause, self.call.attachment) = (self.transaction.tick(), None, None);
     }
 
@@ -73,7 +66,7 @@ impl Pipeline {
     fn replace(&mut self, lineup: Arc<Lineup>, mut slots: Vec<Slot>) -> (Arc<Lineup>, Vec<Slot>) {
         for slot in &mut slots {
             if let Some(old) = self.slots.iter_mut().find(|old| Arc::ptr_eq(&old.running, &slot.running)) {
-                slot.instance = old.instance.take();
+                (slot.instance, slot.no_timer_before) = (old.instance.take(), old.no_timer_before);
             }
         }
         self.routes = Routes::default();
@@ -84,8 +77,8 @@ impl Pipeline {
         if let Some(record) = self.transaction.load(&keys::mod_record(name))? {
             return Ok(record);
         }
-        self.transaction.effects.head.state_id += 1;
-        let record = ModRecord { state_id: self.transaction.effects.head.state_id, state_version: None };
+
+        let record = ModRecord { state_id: self.transaction.new_state_id(), state_version: None };
         self.transaction.write(keys::mod_record(name), Some(commit::encode(&record)));
         Ok(record)
     }

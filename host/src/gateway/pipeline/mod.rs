@@ -4,10 +4,13 @@ mod blobs;
 mod calls;
 mod dispatch;
 mod install;
+mod questions;
 mod queue;
 mod receipts;
+mod replay;
 mod slot;
 mod state;
+mod timers;
 mod transaction;
 
 use std::ops::{Deref, DerefMut};
@@ -15,12 +18,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+pub use blobs::BlobRecord;
 pub use dispatch::{Accepted, Decision};
 pub use install::Planned;
 pub use queue::{Queue, Weight};
 pub use receipts::Receipt;
 use receipts::Receipts;
+pub use replay::Observed;
 use slot::{Call, Routes, Slot};
+pub use state::read_page;
 pub use transaction::Transaction;
 
 use super::Shared;
@@ -42,6 +48,8 @@ pub struct Pipeline {
     lineup: Arc<Lineup>,
     /// One for each mod of the lineup.
     slots: Vec<Slot>,
+    /// A mod outside the pipeline, that recorded events are being given to.
+    replaying: Option<Slot>,
     routes: Routes,
     receipts: Receipts,
     call: Call,
@@ -84,6 +92,7 @@ impl Host {
             transaction: Transaction::new(Arc::clone(shared), directory, head),
             lineup: Arc::default(),
             slots: Vec::new(),
+            replaying: None,
             routes: Routes::default(),
             receipts: Receipts::load(store, &secret)?,
             call: Call::default(),
@@ -94,7 +103,8 @@ impl Host {
 
 pub(super) fn run(shared: &Shared, mut host: Host) {
     let mut jobs = Vec::new();
-    while let Some(weight) = shared.queue.take(&mut jobs) {
+    let mut next_timer = None;
+    while let Some(weight) = shared.queue.take(&mut jobs, next_timer) {
         let mut flushed = Instant::now();
         for job in jobs.drain(..) {
             if shared.failed.is_cancelled() {
@@ -108,6 +118,9 @@ pub(super) fn run(shared: &Shared, mut host: Host) {
         }
         shared.staging.flush();
         shared.queue.release(weight);
+        next_timer = host.fire_timers();
+        shared.staging.flush();
+        shared.vitals.pipeline.end();
     }
     shared.staging.close();
 }

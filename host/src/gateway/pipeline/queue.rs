@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use parking_lot::{Condvar, Mutex};
 
 use super::Host;
@@ -6,13 +8,15 @@ use crate::limits;
 
 pub type Job = Box<dyn FnOnce(&mut Host) + Send>;
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Weight {
     pub events: usize,
     pub bytes: usize,
 }
 
 impl Weight {
+    /// Never refused: an overload may be the very thing that the operator is mending.
+    pub const OPERATOR: Self = Self { events: 0, bytes: 1 };
     /// For work that is not an event, whose size is bounded by limits of its own.
     pub const COMMAND: Self = Self { events: 1, bytes: limits::AGENT_METADATA_BYTES / 4 };
 }
@@ -38,7 +42,8 @@ impl Queue {
         if state.closed {
             return Err(Refusal::new(Code::Stopping, "the server is stopping; retry later"));
         }
-        if state.weight.events >= limits::QUEUED_EVENTS || state.weight.bytes >= limits::QUEUED_BYTES {
+        let is_full = state.weight.events >= limits::QUEUED_EVENTS || state.weight.bytes >= limits::QUEUED_BYTES;
+        if is_full && weight != Weight::OPERATOR {
             return Err(Refusal::new(
                 Code::Overloaded,
                 "the server has more work queued than it can hold; retry later",
@@ -52,17 +57,28 @@ impl Queue {
         Ok(())
     }
 
-    /// Waits for jobs and swaps them all into an empty list. `None` once there will be no more.
-    pub(super) fn take(&self, jobs: &mut Vec<Job>) -> Option<Weight> {
+    /// Waits for jobs, or until a timer is due, and swaps them all into an empty list. `None` once there will be no more.
+    pub(super) fn take(&self, jobs: &mut Vec<Job>, longest_wait: Option<Duration>) -> Option<Weight> {
         let mut state = self.state.lock();
         while state.jobs.is_empty() {
             if state.closed {
                 return None;
             }
-            self.has_work.wait(&mut state);
+            match longest_wait {
+                // Timers go by the wall clock, which can be set while this waits.
+                Some(wait) => {
+                    self.has_work.wait_for(&mut state, wait.min(Duration::from_secs(1)));
+                    break;
+                }
+                None => self.has_work.wait(&mut state),
+            }
         }
         std::mem::swap(&mut state.jobs, jobs);
         Some(state.weight)
+    }
+
+    pub fn events(&self) -> usize {
+        self.state.lock().weight.events
     }
 
     pub(super) fn release(&self, weight: Weight) {

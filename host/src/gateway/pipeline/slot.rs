@@ -10,7 +10,7 @@ use rand::rngs::StdRng;
 use super::dispatch::Origin;
 use super::transaction::Savepoint;
 use super::{Host, Pipeline};
-use crate::event::{Attachment, Code, Event, Micros, Name, Refusal, Seq};
+use crate::event::{Attachment, Code, Draft, Event, Json, Micros, Name, Refusal, Seq};
 use crate::gateway::commit::keys::StateId;
 use crate::gateway::mods::{Level, Lineup, RunningMod};
 use crate::gateway::ports::{Fault, Instance, Load, LoadReason, Mode, Verdict};
@@ -25,6 +25,15 @@ pub struct Slot {
     pub state_id: StateId,
     /// None after it trapped or its writes were undone, until the mod is next needed.
     pub instance: Option<Box<dyn Instance>>,
+    /// In a call, from which it may be asking another mod.
+    pub is_busy: bool,
+    pub no_timer_before: Micros,
+}
+
+impl Slot {
+    pub fn new(running: Arc<RunningMod>, state_id: StateId, instance: Option<Box<dyn Instance>>) -> Self {
+        Self { running, state_id, instance, is_busy: false, no_timer_before: 0 }
+    }
 }
 
 /// What the host calls need to know of the call that they come from.
@@ -36,6 +45,9 @@ pub struct Call {
     /// The event being handled, if any.
     pub cause: Option<(Seq, Origin)>,
     pub attachment: Option<Attachment>,
+    pub deadline: Option<Instant>,
+    /// For a question, the time that its asker has left.
+    pub time_left: Option<Duration>,
     pub emits: u32,
     pub random: Option<Box<StdRng>>,
     /// By the handlers of the whole transaction.
@@ -90,17 +102,26 @@ impl Pipeline {
 
 impl Host {
     pub(super) fn on_event(&mut self, slot: usize, handler: u32, event: &Event) -> Result<Verdict, Refusal> {
-        if self.slots[slot].instance.is_none() {
-            self.recover_instance(slot)?;
-        }
-        let (time, began) = (self.slots[slot].running.spec.limits.time(), Instant::now());
-        let verdict = self.enter(slot, handler.into(), |instance, host| instance.on_event(host, time, handler, event));
+        self.make_ready(slot)?;
+        let limit = self.slots[slot].running.spec.limits.time();
+        let time = self.call.time_left.map_or(limit, |left| left.min(limit));
+        let (verdict, began) =
+            self.enter(slot, handler.into(), time, |instance, host| instance.on_event(host, time, handler, event));
         let spent = began.elapsed();
         self.call.spent += spent;
-        self.slots[slot].running.stats.count_call(spent);
-        verdict
+        self.slots[slot].running.telemetry.count_call(spent);
+        verdict.map_err(|fault| self.slots[slot].running.report(&fault))
     }
 
+    pub(super) fn on_entry(&mut self, slot: usize, name: &str, input: &Json) -> Result<Draft, Refusal> {
+        self.make_ready(slot)?;
+        let running = Arc::clone(&self.slots[slot].running);
+        let time = running.spec.limits.time();
+        let (draft, _) = self.enter(slot, LIFECYCLE, time, |instance, host| instance.on_entry(host, time, name, input));
+        draft.map_err(|fault| running.report(&fault))?.map_err(|refusal| running.pass_on(refusal))
+    }
+
+    /// Only the operator sees the error of a load that is not a recovery, so it tells all.
     pub(super) fn on_load(
         &mut self,
         slot: usize,
@@ -109,11 +130,25 @@ impl Host {
     ) -> Result<(), Refusal> {
         let running = Arc::clone(&self.slots[slot].running);
         let (load, time) = (Load { reason, state_version, config: &running.config }, running.spec.limits.load_time());
-        let loaded = self.enter(slot, LIFECYCLE, |instance, host| instance.on_load(host, time, &load))?;
-        loaded.map_err(|refusal| {
-            self.slots[slot].instance = None;
-            let cause = running.hide_secrets(refusal.message);
-            Refusal::new(Code::ModFailed, format!("the mod {} did not load: {cause}", running.spec.name))
+        let (loaded, _) = self.enter(slot, LIFECYCLE, time, |instance, host| instance.on_load(host, time, &load));
+        let cause = match loaded {
+            Ok(Ok(())) => return Ok(()),
+            Ok(Err(refusal)) => {
+                running.log(Level::Error, &format!("it did not load: {}", refusal.message));
+                refusal.message
+            }
+            Err(fault) => {
+                running.report(&fault);
+                format!("it {}", fault.in_full())
+            }
+        };
+        self.slots[slot].instance = None;
+        let name = &running.spec.name;
+        Err(match reason {
+            LoadReason::Recover => {
+                Refusal::new(Code::ModFailed, format!("the mod {name} cannot start again after a failure"))
+            }
+            _ => Refusal::invalid(running.hide_secrets(format!("the mod {name} did not load: {cause}"))),
         })
     }
 
@@ -121,15 +156,27 @@ impl Host {
     pub(super) fn on_unload(&mut self, slot: usize) {
         let (savepoint, time) = (self.transaction.savepoint(), self.slots[slot].running.spec.limits.time());
         if self.slots[slot].instance.is_some()
-            && self.enter(slot, LIFECYCLE, |instance, host| instance.on_unload(host, time)).is_err()
+            && let (Err(fault), _) = self.enter(slot, LIFECYCLE, time, |instance, host| instance.on_unload(host, time))
         {
+            self.slots[slot].running.report(&fault);
             self.roll_back(savepoint);
         }
         self.slots[slot].instance = None;
     }
 
-    fn recover_instance(&mut self, slot: usize) -> Result<(), Refusal> {
+    /// Gives the mod an instance if it has lost its own, unless it is suspended.
+    fn make_ready(&mut self, slot: usize) -> Result<(), Refusal> {
+        // An overrun always costs the instance, so a mod that has one is not suspended.
+        if self.slots[slot].instance.is_some() {
+            return Ok(());
+        }
         let running = Arc::clone(&self.slots[slot].running);
+        if running.suspension.lasts_at(crate::event::now()).is_some() {
+            running.telemetry.skipped.fetch_add(1, Relaxed);
+            let message =
+                format!("the mod {} is suspended because it keeps overrunning; retry later", running.spec.name);
+            return Err(Refusal::new(Code::ModSuspended, message));
+        }
         self.slots[slot].instance = Some(running.instantiate()?);
         // No event asked for this load, so nothing that it does is kept.
         let savepoint = self.transaction.savepoint();
@@ -138,28 +185,34 @@ impl Host {
         loaded
     }
 
-    /// Lends the host to a mod's instance for one call. An instance that faults is not put back.
+    /// Lends the host to a mod's instance for one call, and also gives when that began.
+    /// An instance that faults is not put back.
     fn enter<T>(
         &mut self,
         slot: usize,
         handler: u64,
+        time: Duration,
         call: impl FnOnce(&mut dyn Instance, &mut Host) -> Result<T, Fault>,
-    ) -> Result<T, Refusal> {
+    ) -> (Result<T, Fault>, Instant) {
         let mut instance = self.slots[slot].instance.take().expect("the caller has made sure of an instance");
-        let context = &mut self.call;
-        (context.slot, context.handler, context.emits, context.random) = (slot, handler, 0, None);
+        let (context, began) = (&mut self.call, Instant::now());
+        (context.slot, context.handler, context.deadline) = (slot, handler, Some(began + time));
+        (context.emits, context.random) = (0, None);
+        self.slots[slot].is_busy = true;
         let result = call(&mut *instance, self);
         let slot = &mut self.slots[slot];
-        let value = result.map_err(|fault| slot.running.report(&fault))?;
-        slot.running.stats.memory_bytes.store(instance.memory_bytes() as u64, Relaxed);
-        slot.instance = Some(instance);
-        Ok(value)
+        slot.is_busy = false;
+        if result.is_ok() {
+            slot.running.telemetry.memory_bytes.store(instance.memory_bytes() as u64, Relaxed);
+            slot.instance = Some(instance);
+        }
+        (result, began)
     }
 
     /// For a listener that returned an error, or anything else but "pass".
     pub(super) fn report_listener(&self, slot: usize, event: &Event, verdict: Verdict) {
         let running = &self.slots[slot].running;
-        running.stats.errors.fetch_add(1, Relaxed);
+        running.telemetry.errors.fetch_add(1, Relaxed);
         let cause = match verdict {
             Verdict::Reject(refusal) => refusal.message,
             _ => "a listener may only pass".into(),

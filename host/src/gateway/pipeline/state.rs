@@ -8,7 +8,7 @@ use super::Host;
 use crate::event::Refusal;
 use crate::gateway::commit::keys;
 use crate::gateway::mods::Usage;
-use crate::gateway::ports::Direction;
+use crate::gateway::ports::{Direction, Key, Visit};
 use crate::limits;
 
 impl Host {
@@ -32,19 +32,24 @@ impl Host {
                 )));
             }
         }
-        self.transaction.reserve(key.len() + value_bytes.unwrap_or(0))?;
+        self.write_counted(self.call.slot, keys::state(self.active().state_id, key), value.map(String::into_bytes))
+    }
 
-        let (owner, quota) = (self.active().state_id, self.active().running.spec.limits.state_mb);
-        let stored_key = keys::state(owner, key);
-        let entry_bytes = |value_bytes: Option<usize>| value_bytes.map_or(0, |bytes| (key.len() + bytes) as u64);
-        let before = entry_bytes(self.transaction.size_of(&stored_key).map_err(Refusal::storage)?);
+    /// Writes a row of a mod's state, against its quota.
+    pub(super) fn write_counted(&mut self, slot: usize, key: Key, value: Option<Vec<u8>>) -> Result<(), Refusal> {
+        let (owner, quota) = (self.slots[slot].state_id, self.slots[slot].running.spec.limits.state_mb);
+        let key_bytes = keys::state_key(key.as_bytes()).len();
+        let entry_bytes = |value_bytes: Option<usize>| value_bytes.map_or(0, |bytes| (key_bytes + bytes) as u64);
+        let after = entry_bytes(value.as_ref().map(Vec::len));
+        self.transaction.reserve(key_bytes.max(after as usize))?;
+        let before = entry_bytes(self.transaction.size_of(&key).map_err(Refusal::storage)?);
         let usage = self.transaction.usage(owner)?;
-        let state_bytes = (usage.state_bytes + entry_bytes(value_bytes)).saturating_sub(before);
-        if state_bytes > usage.state_bytes && state_bytes > quota.saturating_mul(1 << 20) {
-            return Err(self.over_quota("state_mb", quota));
+        let state_bytes = (usage.state_bytes + after).saturating_sub(before);
+        if after > before && state_bytes > quota.saturating_mul(1 << 20) {
+            return Err(self.over_quota(slot, "state_mb", quota));
         }
         self.transaction.set_usage(owner, Usage { state_bytes, ..usage });
-        self.transaction.write(stored_key, value.map(String::into_bytes));
+        self.transaction.write(key, value);
         Ok(())
     }
 
@@ -59,22 +64,27 @@ impl Host {
         // No key is longer than the limit, so a bound that is cut just past it divides them in the same place.
         let cut = |bound: &'_ str| bound[..bound.ceil_char_boundary(limits::STATE_KEY_BYTES + 1)].to_owned();
         let range = keys::state_range(self.active().state_id, &cut(start), end.map(cut).as_deref());
-        let limit = (limit as usize).clamp(1, limits::RANGE_ENTRIES);
-        let (mut entries, mut bytes, mut more) = (Vec::new(), 0, false);
-        self.transaction.scan(&range, direction, &mut |key, value| {
-            more = entries.len() == limit || bytes >= limits::RANGE_BYTES;
-            if more {
-                return Ok(ControlFlow::Break(()));
-            }
-            bytes += key.len() + value.len();
-            entries.push((str::from_utf8(keys::state_key(key))?.to_owned(), str::from_utf8(value)?.to_owned()));
-            Ok(ControlFlow::Continue(()))
-        })?;
-        Ok((entries, more))
+        read_page(limit as usize, |visit| self.transaction.scan(&range, direction, visit))
     }
 
-    pub(super) fn over_quota(&self, setting: &str, quota: u64) -> Refusal {
-        let name = &self.active().running.spec.name;
+    pub(super) fn over_quota(&self, slot: usize, setting: &str, quota: u64) -> Refusal {
+        let name = &self.slots[slot].running.spec.name;
         Refusal::too_large(format!("the storage of the mod {name} is full: its limits.{setting} is {quota}"))
     }
+}
+
+/// The first entries that a scan of a mod's state finds, and whether it finds more.
+pub fn read_page(limit: usize, scan: impl FnOnce(&mut Visit) -> Result<()>) -> Result<(Vec<(String, String)>, bool)> {
+    let limit = limit.clamp(1, limits::RANGE_ENTRIES);
+    let (mut entries, mut bytes, mut more) = (Vec::new(), 0, false);
+    scan(&mut |key, value| {
+        more = entries.len() == limit || bytes >= limits::RANGE_BYTES;
+        if more {
+            return Ok(ControlFlow::Break(()));
+        }
+        bytes += key.len() + value.len();
+        entries.push((str::from_utf8(keys::state_key(key))?.to_owned(), str::from_utf8(value)?.to_owned()));
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok((entries, more))
 }

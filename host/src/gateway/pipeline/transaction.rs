@@ -42,7 +42,7 @@ enum Undo {
     BlobFile(Name),
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Savepoint {
     undo: usize,
     changes: usize,
@@ -87,6 +87,11 @@ impl Transaction {
     pub fn new_channel_id(&mut self) -> u64 {
         self.effects.head.channel_id += 1;
         self.effects.head.channel_id
+    }
+
+    pub fn new_state_id(&mut self) -> StateId {
+        self.effects.head.state_id += 1;
+        self.effects.head.state_id
     }
 
     /// Reads through this transaction's writes, then the uncommitted ones, then the store.
@@ -160,6 +165,12 @@ impl Transaction {
         self.bytes += size_of::<Undo>() + key.as_bytes().len() + value.as_ref().map_or(0, Vec::len);
         let before = self.effects.writes.insert(key.clone(), value);
         self.undo.push(Undo::Write(key, before));
+    }
+
+    /// Deletes a row, and if it is a blob's, the file too.
+    pub fn delete_with_file(&mut self, key: Key) {
+        self.effects.dead_blobs.extend(keys::blob_id(key.as_bytes()).map(Name::from));
+        self.write(key, None);
     }
 
     pub fn change(&mut self, change: Change) {

@@ -10,4 +10,12 @@ pub trait Files: Send + Sync {
     fn sync(&self, names: &[&str]) -> io::Result<()>;
     fn remove(&self, name: &str) -> io::Result<()>;
     fn list(&self) -> io::Result<Vec<String>>;
+    /// Of the disk that the files are on.
+    fn space(&self) -> io::Result<DiskSpace>;
+}
+
+/// In bytes.
+pub struct DiskSpace {
+    pub free: u64,
+    pub total: u64,
 }

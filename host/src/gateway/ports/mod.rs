@@ -6,7 +6,7 @@ mod store;
 
 use std::sync::Arc;
 
-pub use files::Files;
+pub use files::{DiskSpace, Files};
 pub use sandbox::*;
 pub use store::{Direction, Key, KeyRange, Space, Store, Visit, Write};
 

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::event::{Answer, Event, Json, Name, Pattern, Refusal};
+use crate::event::{Answer, Draft, Event, Json, Name, Pattern, Refusal};
 use crate::gateway::Host;
 
 /// Turns components into programs that can do nothing but call the [`Host`] that they are lent.
@@ -26,6 +26,13 @@ pub trait Program: Send + Sync {
 pub trait Instance: Send {
     fn on_load(&mut self, host: &mut Host, time: Duration, load: &Load) -> Result<Result<(), Refusal>, Fault>;
     fn on_event(&mut self, host: &mut Host, time: Duration, handler: u32, event: &Event) -> Result<Verdict, Fault>;
+    fn on_entry(
+        &mut self,
+        host: &mut Host,
+        time: Duration,
+        name: &str,
+        input: &Json,
+    ) -> Result<Result<Draft, Refusal>, Fault>;
     fn on_unload(&mut self, host: &mut Host, time: Duration) -> Result<(), Fault>;
     fn memory_bytes(&self) -> usize;
 }
@@ -45,6 +52,16 @@ pub enum Fault {
     Crash { detail: String },
 }
 
+impl Fault {
+    /// For the operator.
+    pub fn in_full(&self) -> String {
+        match self {
+            Self::Crash { detail } => format!("{self}: {detail}"),
+            _ => self.to_string(),
+        }
+    }
+}
+
 #[derive(Debug, Clone, Serialize)]
 pub struct Manifest {
     pub name: String,
@@ -56,6 +73,18 @@ pub struct Manifest {
     pub events: Vec<EventSchema>,
     pub config_schema: Option<serde_json::Value>,
     pub grants: Vec<Grant>,
+    pub tools: Vec<Tool>,
+    /// What it needs that this host does not have, each with what would mend it. It loads only with none.
+    #[serde(skip)]
+    pub unmet: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Tool {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema for its arguments.
+    pub input: serde_json::Value,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]

@@ -60,6 +60,11 @@ impl Key {
         Space::ALL.get(usize::from(*bytes.first()?)).map(|_| Self(bytes.into()))
     }
 
+    /// The lowest key above this one.
+    pub fn successor(&self) -> Self {
+        Self([&self.0[..], &[0]].concat())
+    }
+
     pub fn space(&self) -> Space {
         Space::ALL[usize::from(self.0[0])]
     }

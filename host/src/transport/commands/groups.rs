@@ -64,7 +64,7 @@ struct GroupConfig {
 pub async fn update(service: &Service, caller: &Caller, payload: &Json) -> Result<Value, Refusal> {
     caller.require_admin()?;
     let (update, gateway) = (payload.parse::<Update>()?, service.gateway.clone());
-    service.gateway.reconfigure(Vec::new(), move |settings| update.apply(&mut settings.live.access, &gateway)).await?;
+    service.gateway.reconfigure(move |settings| update.apply(&mut settings.live.access, &gateway)).await?;
 
     let directory = service.gateway.directory();
     let (access, agents) = (directory.access(), directory.agents());

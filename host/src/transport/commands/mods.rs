@@ -4,8 +4,9 @@ use serde_json::{Map, Value, json};
 use crate::config::ModEntry;
 use crate::env;
 use crate::event::{Json, Refusal, is_same_mod};
+use crate::gateway::Progress;
 use crate::gateway::identity::Caller;
-use crate::gateway::mods::{Component, ModSpec, RunningMod};
+use crate::gateway::mods::{Component, ModSpec, RunningMod, Upgrade, position};
 use crate::transport::Service;
 use crate::transport::openagents::health::mod_id;
 
@@ -42,60 +43,43 @@ pub fn manifest(service: &Service, payload: &Json) -> Result<Value, Refusal> {
     Ok(json!({ "mod_name": name, "manifest": manifest }))
 }
 
-/// Only a mod that is installed on the server: built in, or in `mods/` beside `network.yaml`.
+/// Only a mod that is installed on the server: listed, built in, or in `mods/` beside `network.yaml`.
 pub async fn load(service: &Service, caller: &Caller, payload: &Json) -> Result<Value, Refusal> {
     caller.require_admin()?;
     let Request { mod_path, config } = payload.parse()?;
+    if service.gateway.lineup().find(&mod_path).is_some() {
+        return Err(Refusal::conflict(format!("the mod {mod_path} is running")));
+    }
+    let has_code = |spec: &ModSpec| is_same_mod(&spec.name, &mod_path) && !matches!(spec.code, Component::Missing(_));
+    let mut wasm = None;
+    if !service.gateway.directory().settings().mods.iter().any(has_code) {
+        let found = ModEntry { name: mod_path.clone(), ..ModEntry::default() }
+            .resolve(&service.config.folder, &*service.sandbox);
+        wasm =
+            found.map_err(|_| Refusal::not_found(format!("no mod named {mod_path:?} is installed on the server")))?.1;
+    }
     // An admin agent is not the operator, so it may not read the server's environment.
     let config = config.and_then(|config| env::escape(Value::Object(config)).as_object().cloned());
-    let entry = ModEntry { name: mod_path.clone(), config: config.clone(), ..ModEntry::default() };
-    let (found, wasm) = match entry.resolve(&service.config.folder, &*service.sandbox) {
-        Ok((spec, wasm)) => (Some(spec), wasm),
-        Err(_) => (None, None),
-    };
-    let path = mod_path.clone();
-    let load = service.gateway.reconfigure(wasm.into_iter().collect(), move |settings| {
-        let listed = settings.live.mods.iter_mut().find(|spec| is_same_mod(&spec.name, &path));
-        match (listed, found) {
-            (Some(listed), _) if listed.enabled => return Err(Refusal::conflict(format!("the mod {path} is running"))),
-            (Some(listed), found) => {
-                let code = found.filter(|_| matches!(listed.code, Component::Missing(_))).map(|found| found.code);
-                let (code, config) = (code.unwrap_or(listed.code.clone()), config.unwrap_or(listed.config.clone()));
-                *listed = ModSpec { enabled: true, code, config, ..listed.clone() };
-            }
-            (None, Some(found)) => settings.live.mods.push(found),
-            (None, None) => {
-                return Err(Refusal::not_found(format!("no mod named {path:?} is installed on the server")));
-            }
-        }
-        Ok(())
-    });
-    load.await?;
+    service
+        .gateway
+        .load_mod(Upgrade { name: Some(mod_path.clone()), wasm, config, ..Upgrade::default() }, Progress::default())
+        .await?;
     Ok(json!({ "mod_id": mod_id(&mod_path), "mod_path": mod_path }))
 }
 
 /// Only a mod that `network.yaml` does not start.
 pub async fn unload(service: &Service, caller: &Caller, payload: &Json) -> Result<Value, Refusal> {
     caller.require_admin()?;
-    let path = payload.parse::<Request>()?.mod_path;
-    let id = mod_id(&path).to_owned();
-    let unload = service.gateway.reconfigure(Vec::new(), move |settings| {
-        let at = position(&settings.live.mods, &path)?;
-        let filed = settings.filed.mods.iter().find(|filed| filed.name == settings.live.mods[at].name);
-        match filed {
-            _ if !settings.live.mods[at].enabled => {
-                return Err(Refusal::conflict(format!("the mod {path} is not running")));
-            }
-            Some(filed) if filed.enabled => {
-                return Err(Refusal::conflict(format!("{path} was not loaded with system.mod.load")));
-            }
-            Some(filed) => settings.live.mods[at] = filed.clone(),
-            None => _ = settings.live.mods.remove(at),
-        }
-        Ok(())
-    });
-    unload.await?;
-    Ok(json!({ "mod_id": id }))
+    let (path, settings) =
+        (payload.parse::<Request>()?.mod_path, service.gateway.directory().stored_settings().clone());
+    let spec = &settings.live.mods[position(&settings.live.mods, &path)?];
+    match settings.filed.mods.iter().find(|filed| filed.name == spec.name) {
+        _ if !spec.enabled => Err(Refusal::conflict(format!("the mod {path} is not running"))),
+        Some(filed) if filed.enabled => Err(Refusal::conflict(format!("{path} was not loaded with system.mod.load"))),
+        Some(_) => service.gateway.enable_mod(&spec.name, false, Progress::default()).await,
+        None => service.gateway.unload_mod(&spec.name).await,
+    }?;
+    Ok(json!({ "mod_id": mod_id(&path) }))
 }
 
 pub async fn switch_at_start(
@@ -106,7 +90,7 @@ pub async fn switch_at_start(
 ) -> Result<Value, Refusal> {
     caller.require_admin()?;
     let path = payload.parse::<Request>()?.mod_path;
-    let switch = service.gateway.reconfigure(Vec::new(), move |settings| {
+    let switch = service.gateway.reconfigure(move |settings| {
         let spec = &settings.live.mods[position(&settings.live.mods, &path)?];
         if enabled && matches!(spec.code, Component::Missing(_)) {
             return Err(Refusal::not_found(format!(
@@ -116,12 +100,5 @@ pub async fn switch_at_start(
         settings.enabled_at_start.insert(spec.name.clone(), enabled);
         Ok(spec.name.clone())
     });
-    Ok(json!({ "mod_path": switch.await? }))
-}
-
-/// By its name, or failing that by the last part of it.
-fn position(mods: &[ModSpec], path: &str) -> Result<usize, Refusal> {
-    let position = mods.iter().position(|spec| is_same_mod(&spec.name, path));
-    let position = position.or_else(|| mods.iter().position(|spec| mod_id(&spec.name) == path));
-    position.ok_or_else(|| Refusal::not_found(format!("the network has no mod named {path:?}")))
+    Ok(json!({ "mod_path": switch.await?.value }))
 }

@@ -49,12 +49,12 @@ pub async fn update(service: &Service, caller: &Caller, payload: &Json) -> Resul
     if let Err(error) = PROFILE_CHANGE.validate(&Value::Object(change.clone())) {
         return Err(Refusal::invalid(format!("profile{}: {}", error.instance_path(), error.masked_with("the value"))));
     }
-    let merged = service.gateway.reconfigure(Vec::new(), |settings| {
+    let merged = service.gateway.reconfigure(|settings| {
         let profile = settings.live.profile.get_or_insert_with(|| json!({}));
         change.into_iter().for_each(|(key, value)| profile[key] = value);
         Ok(redacted(profile))
     });
-    Ok(json!({ "network_profile": merged.await?, "warnings": [] }))
+    Ok(json!({ "network_profile": merged.await?.value, "warnings": [] }))
 }
 
 pub async fn update_external_access(service: &Service, caller: &Caller, payload: &Json) -> Result<Value, Refusal> {
@@ -65,9 +65,9 @@ pub async fn update_external_access(service: &Service, caller: &Caller, payload:
     caller.require_admin()?;
     let section = Value::Object(payload.parse::<Request>()?.external_access);
     let reply = json!({ "external_access": section });
-    let replace = service.gateway.reconfigure(Vec::new(), |settings| {
+    let replace = service.gateway.reconfigure(|settings| {
         settings.live.external_access = Some(env::escape(section));
         Ok(())
     });
-    replace.await.map(|()| reply)
+    replace.await.map(|_| reply)
 }

@@ -1,8 +1,9 @@
-//! The HTTP server: connections, and the checks that every request passes before its route.
+//! The HTTP server under every transport: connections, and the checks that a request passes before its route.
 
 mod body;
 mod origins;
 mod reply;
+pub mod tls;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -13,18 +14,18 @@ use axum::extract::Request;
 use axum::http::Method;
 pub use body::next_chunk;
 use hyper::body::Incoming;
-use hyper::server::conn::http1;
+use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
-pub use reply::{Problem, json, json_bytes, problem, status_of, with_retry_hint};
-use tokio::net::{TcpListener, TcpStream};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+pub use reply::{Problem, download, json, json_bytes, problem, status_of, with_retry_hint};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tokio_rustls::TlsAcceptor;
 use tower_service::Service as _;
 
-use super::{Service, openagents, v1};
-use crate::config::Listener;
+use super::Service;
+use crate::config::{Listener, TransportKind};
 use crate::event::{Code, Refusal};
 use crate::limits;
 
@@ -32,13 +33,18 @@ use crate::limits;
 pub struct Site {
     pub service: Arc<Service>,
     pub listener: Listener,
-    pub stopping: CancellationToken,
-    pub connections: TaskTracker,
     pub uploads: Semaphore,
     receiving: Semaphore,
 }
 
 pub type State = axum::extract::State<Arc<Site>>;
+
+impl Site {
+    pub fn new(service: &Arc<Service>, listener: Listener) -> Arc<Self> {
+        let (uploads, receiving) = (Semaphore::new(limits::UPLOADS_AT_ONCE), Semaphore::new(limits::RECEIVING_BYTES));
+        Arc::new(Self { service: Arc::clone(service), listener, uploads, receiving })
+    }
+}
 
 impl std::ops::Deref for Site {
     type Target = Service;
@@ -48,49 +54,47 @@ impl std::ops::Deref for Site {
     }
 }
 
-/// Accepts connections until `stopping` is cancelled. Each then ends after its current request.
-pub async fn serve(
-    socket: TcpListener,
-    listener: Listener,
-    service: Arc<Service>,
-    stopping: CancellationToken,
-    connections: TaskTracker,
-) {
-    let site = Arc::new(Site {
-        service,
-        listener,
-        stopping,
-        connections,
-        uploads: Semaphore::new(limits::UPLOADS_AT_ONCE),
-        receiving: Semaphore::new(limits::RECEIVING_BYTES),
-    });
-    let router = openagents::routes()
-        .merge(v1::routes())
+/// Accepts connections until the service stops. Each then ends after its current request.
+pub async fn serve(socket: TcpListener, site: Arc<Site>, routes: Router<Arc<Site>>) {
+    let router = routes
         .fallback(async || problem(Refusal::not_found("there is no such route")))
         .method_not_allowed_fallback(async || {
             problem(Refusal::new(Code::MethodNotAllowed, "this route does not take that method"))
         })
         .with_state(Arc::clone(&site));
     while let Some(accepted) = site.stopping.run_until_cancelled(socket.accept()).await {
-        match accepted {
-            Ok((stream, _)) if site.connections.len() < limits::CONNECTIONS => {
-                site.connections.spawn(connection(stream, Arc::clone(&site), router.clone()));
-            }
-            Ok((stream, _)) => {
-                _ = stream
-                    .try_write(b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\ncontent-length: 0\r\n\r\n");
-            }
+        let stream = match accepted {
+            Ok((stream, _)) => stream,
             Err(error) => {
                 // Most likely out of descriptors, which takes a while to mend.
                 tracing::warn!("cannot accept a connection: {error}");
                 tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
             }
+        };
+        if site.tasks.len() >= limits::CONNECTIONS {
+            stream.try_write(b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\ncontent-length: 0\r\n\r\n").ok();
+            continue;
         }
+        stream.set_nodelay(true).ok();
+        let (tasks, site, router) = (&site.tasks, Arc::clone(&site), router.clone());
+        match site.tls_for(&site.listener) {
+            None => tasks.spawn(connection(stream, site, router)),
+            Some(config) => tasks.spawn(async move {
+                let handshake = tokio::time::timeout(limits::BODY_PAUSE, TlsAcceptor::from(config).accept(stream));
+                if let Some(Ok(Ok(stream))) = site.stopping.run_until_cancelled(handshake).await {
+                    connection(stream, site, router).await;
+                }
+            }),
+        };
     }
 }
 
-async fn connection(stream: TcpStream, site: Arc<Site>, router: Router) {
-    stream.set_nodelay(true).ok();
+async fn connection(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, site: Arc<Site>, router: Router) {
+    if site.listener.kind == TransportKind::Grpc {
+        // Boxed, so that the far more numerous HTTP/1 connections do not carry its state.
+        return Box::pin(connection_of_http2(stream, site, router)).await;
+    }
     let handle = |request: Request<Incoming>| {
         let routed = origins::admit(&site.listener, request.headers()).map(|origin| {
             let is_preflight = request.method() == Method::OPTIONS;
@@ -105,9 +109,27 @@ async fn connection(stream: TcpStream, site: Arc<Site>, router: Router) {
         }
     };
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(limits::HEADER_TIME).max_buf_size(4 * limits::HEADER_BYTES);
+    http.timer(TokioTimer::new()).header_read_timeout(limits::HEADER_TIME).max_buf_size(limits::HEADER_BYTES);
     let mut connection =
         std::pin::pin!(http.serve_connection(TokioIo::new(stream), service_fn(handle)).with_upgrades());
+    if site.stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        connection.await.ok();
+    }
+}
+
+/// No browser speaks this without TLS, nor gRPC at all, so it needs no check of origins.
+async fn connection_of_http2(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    site: Arc<Site>,
+    router: Router,
+) {
+    let mut http = http2::Builder::new(TokioExecutor::new());
+    http.timer(TokioTimer::new())
+        .keep_alive_interval(limits::HEADER_TIME)
+        .max_concurrent_streams(limits::CALLS_PER_CONNECTION);
+    let handle = service_fn(move |request: Request<Incoming>| router.clone().call(request));
+    let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), handle));
     if site.stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();
         connection.await.ok();

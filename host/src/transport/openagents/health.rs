@@ -46,6 +46,7 @@ pub fn describe(service: &Service) -> Value {
     let can_be_dialled =
         |kind: &TransportKind| serves(kind) && matches!(kind, TransportKind::Http | TransportKind::Grpc);
     let kinds = network.recommended_transport.into_iter().chain(service.listeners.iter().map(|listener| listener.kind));
+    let suspended = lineup.mods.iter().filter(|running| running.suspension.lasts_at(crate::event::now()).is_some());
     let profile_readme = settings.profile.as_ref().and_then(|profile| profile["readme"].as_str());
 
     let mut health = json!({
@@ -53,6 +54,8 @@ pub fn describe(service: &Service) -> Value {
         "network_uuid": service.run_id,
         "network_name": network.name,
         "is_running": true,
+        "problems": service.gateway.problems(),
+        "suspended_mods": suspended.map(|running| &running.spec.name).collect::<Vec<_>>(),
         "uptime_seconds": service.started.elapsed().as_secs_f64(),
         "initialized": network.initialized.unwrap_or(false) || network.created_by_version.is_none(),
         "created_by_version": network.created_by_version,

@@ -48,8 +48,11 @@ fn ok(value: &impl Serialize) -> Result<Response, Failure> {
     Ok(json(StatusCode::OK, value))
 }
 
-async fn health(site: State) -> Result<Response, Failure> {
-    ok(&json!({ "success": true, "status": "healthy", "data": health::describe(&site) }))
+async fn health(site: State) -> Response {
+    let is_healthy = site.gateway.problems().is_empty();
+    let (status, word) =
+        if is_healthy { (StatusCode::OK, "healthy") } else { (StatusCode::SERVICE_UNAVAILABLE, "unhealthy") };
+    with_retry_hint(json(status, &json!({ "success": is_healthy, "status": word, "data": health::describe(&site) })))
 }
 
 async fn register(site: State, body: Body) -> Result<Response, Failure> {

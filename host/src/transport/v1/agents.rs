@@ -11,7 +11,8 @@ use crate::transport::http::{State, json};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewAgent {
-    /// Up to 256 bytes, with no colon. Registering an id again replaces its secret.
+    /// Up to 256 bytes, with no colon. Registering an id again replaces its secret, unless the id has no
+    /// password and its holder is still connected.
     agent_id: String,
     /// A group's password, as typed.
     password: Option<String>,

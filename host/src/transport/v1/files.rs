@@ -1,24 +1,21 @@
 //! Files as streams. The host only carries the bytes: whichever mod answers these events owns them.
 
-use axum::body::{Body, HttpBody};
+use axum::body::HttpBody;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, Request};
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::Response;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
 use serde::Deserialize;
 use serde_json::json;
 use tokio::io::{AsyncWriteExt, BufWriter};
-use tokio_util::io::ReaderStream;
 
 use crate::event::{Code, Draft, Json, Name, Refusal};
 use crate::gateway::ports::SchemaRole;
 use crate::limits;
-use crate::transport::http::{Site, State, json, next_chunk};
+use crate::transport::http::{self, Site, State, json, next_chunk};
 
 const BUFFER_BYTES: usize = 512 << 10;
-/// In a file name, within a header.
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -80,23 +77,8 @@ pub async fn download(
         .send(&caller, request_to_mod(&site, "workspace.file.download", &json!({ "file_id": id }))?)
         .await?;
     let file = site.gateway.open_attachment(&accepted)?.ok_or_else(|| Refusal::not_found("there is no such file"))?;
-    let size = file.metadata().map_err(Refusal::storage)?.len();
     let described: Described = accepted.answer.and_then(|answer| answer.data).unwrap_or_default().parse()?;
-
-    let filename = described.filename.unwrap_or(id);
-    let disposition = format!("attachment; filename*=UTF-8''{}", utf8_percent_encode(&filename, ESCAPED));
-    let mime_type =
-        described.mime_type.and_then(|kind| HeaderValue::try_from(kind).ok()).filter(|kind| !kind.is_empty());
-    let mut response =
-        Response::new(Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(file), BUFFER_BYTES)));
-    let headers = response.headers_mut();
-    headers.insert(header::CONTENT_TYPE, mime_type.unwrap_or(HeaderValue::from_static("application/octet-stream")));
-    headers.insert(header::CONTENT_LENGTH, size.into());
-    headers.extend(HeaderValue::try_from(disposition).map(|disposition| (header::CONTENT_DISPOSITION, disposition)));
-    // Whatever type the uploader claimed, a browser must not run it as one of this server's pages.
-    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox"));
-    Ok(response)
+    http::download(file, &described.filename.unwrap_or(id), described.mime_type)
 }
 
 /// Refused unless a mod answers it, since it would otherwise be delivered like any event.

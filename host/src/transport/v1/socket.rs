@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
 
 use super::read::{CHUNK_EVENTS, KEEP_ALIVE};
 use super::send::{self, Item};
@@ -91,7 +92,7 @@ pub async fn open(
     let limit = site.listener.max_message_bytes;
     let upgrade =
         upgrade.read_buffer_size(8 << 10).write_buffer_size(32 << 10).max_message_size(limit).max_frame_size(limit);
-    let connections = site.connections.clone();
+    let connections = site.tasks.clone();
     Ok(upgrade.on_upgrade(move |socket| connections.track_future(serve(socket, site.0, caller))))
 }
 
@@ -99,17 +100,19 @@ async fn serve(socket: WebSocket, site: Arc<Site>, caller: Option<Caller>) {
     let (sink, frames) = socket.split();
     let out = Out(Mutex::new(sink));
     let ((groups, groups_in), (controls, controls_in)) = (mpsc::channel(GROUPS_IN_FLIGHT), mpsc::channel(1));
-    let intake = async {
-        tokio::select! {
-            closed = Intake { site: &site, caller: caller.clone(), groups, controls }.run(frames) => closed,
-            closed = write_events(&site, caller.clone(), controls_in, &out) => closed,
-        }
-    };
-    // Whatever ends the socket, the sends that were taken are still answered.
-    let (Err(Closed(reason)), _) = tokio::join!(intake, write_results(groups_in, &out));
+    let (intake_ended, events_ended) = (CancellationToken::new(), CancellationToken::new());
+    // The intake ends only between frames, so that whatever ends the socket, what it took is answered.
+    let intake = Intake { site: &site, caller: caller.clone(), groups, controls, events_ended: &events_ended };
+    let intake = intake.run(frames).inspect(|_| intake_ended.cancel());
+    let events = intake_ended
+        .run_until_cancelled(write_events(&site, caller, controls_in, &out))
+        .inspect(|_| events_ended.cancel());
+    let (Err(Closed(intake_reason)), events, _) = tokio::join!(intake, events, write_results(groups_in, &out));
+    let reason = intake_reason.or(events.and_then(|Err(Closed(reason))| reason));
     if let Some(refusal) = reason {
         let code = match refusal.code {
             Code::Stopping => close_code::AWAY,
+            Code::TooLarge => close_code::SIZE,
             _ => close_code::POLICY,
         };
         let close = Message::Close(Some(CloseFrame { code, reason: Utf8Bytes::default() }));
@@ -124,6 +127,7 @@ struct Intake<'a> {
     caller: Option<Caller>,
     groups: mpsc::Sender<Group>,
     controls: mpsc::Sender<Control>,
+    events_ended: &'a CancellationToken,
 }
 
 impl Intake<'_> {
@@ -132,13 +136,13 @@ impl Intake<'_> {
         let group_events = if self.site.gateway.options().rate_limit.is_some() { 1 } else { GROUP_EVENTS };
         let (mut sends, mut bytes) = (Vec::new(), 0);
         loop {
-            let has_room = sends.len() < group_events && bytes < GROUP_BYTES;
+            let has_room = !self.events_ended.is_cancelled() && sends.len() < group_events && bytes < GROUP_BYTES;
             let message = match has_room.then(|| frames.next().now_or_never()).flatten() {
                 Some(message) => message,
                 None => {
                     self.queue(&mut sends).await?;
                     bytes = 0;
-                    frames.next().await
+                    self.events_ended.run_until_cancelled(frames.next()).await.flatten()
                 }
             };
             let text = match message {
@@ -147,7 +151,7 @@ impl Intake<'_> {
                 ending => {
                     self.queue(&mut sends).await?;
                     let error = ending.and_then(Result::err);
-                    return Err(Closed(error.map(|error| Refusal::invalid(format!("the socket failed: {error}")))));
+                    return Err(Closed(error.map(refusal_for)));
                 }
             };
             bytes += text.len();
@@ -200,6 +204,16 @@ impl Intake<'_> {
         let (done, finished) = oneshot::channel();
         self.controls.send(Control { id, request, done }).await.map_err(|_| Closed(None))?;
         finished.await.map_err(|_| Closed(None))
+    }
+}
+
+fn refusal_for(error: axum::Error) -> Refusal {
+    match error.into_inner().downcast::<tungstenite::Error>().map(|error| *error) {
+        Ok(tungstenite::Error::Capacity(cause)) => {
+            Refusal::too_large(format!("a frame is over this transport's max_message_size: {cause}"))
+        }
+        Ok(cause) => Refusal::invalid(format!("the socket failed: {cause}")),
+        Err(cause) => Refusal::invalid(format!("the socket failed: {cause}")),
     }
 }
 

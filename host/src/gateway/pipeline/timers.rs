@@ -1,0 +1,145 @@
+//! Durable timers. They are rows in their mod's state, so they commit, count and are purged with it.
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Host;
+use super::dispatch::{Origin, Pending};
+use crate::event::{
+    self, Draft, Json, Micros, Name, Principal, Refusal, Seq, Visibility, check_event_name, check_label,
+};
+use crate::gateway::commit::{self, keys};
+use crate::gateway::mods::Level;
+use crate::gateway::ports::Direction;
+
+/// For each mod, before queued events have their turn again.
+const FIRED_AT_ONCE: usize = 64;
+const ATTEMPTS: u32 = 4;
+const RETRY: Duration = Duration::from_secs(5);
+
+#[derive(Serialize, Deserialize)]
+struct Timer {
+    key: Name,
+    due: Micros,
+    event_name: Name,
+    /// As text, since a mod's JSON may be deeper than a client's.
+    payload: String,
+    cause: Option<Seq>,
+    /// The id and `since` of the agent that caused it.
+    agent: Option<(Name, Seq)>,
+    attempts: u32,
+}
+
+impl Host {
+    pub fn set_timer(&mut self, key: &str, due: Micros, event_name: &str, payload: &Json) -> Result<(), Refusal> {
+        check_label("a timer's key", key)?;
+        check_event_name(event_name)?;
+        let agent =
+            self.sender().and_then(|(id, ..)| self.directory().agent(id)).map(|agent| (agent.id.clone(), agent.since));
+        let cause = self.call.cause.as_ref().map(|(seq, _)| *seq);
+        let timer = Timer {
+            key: key.into(),
+            due,
+            event_name: event_name.into(),
+            payload: payload.as_str().into(),
+            cause,
+            agent,
+            attempts: 0,
+        };
+        self.store_timer(self.call.slot, &timer)
+    }
+
+    pub fn cancel_timer(&mut self, key: &str) -> Result<(), Refusal> {
+        check_label("a timer's key", key)?;
+        self.remove_timer(self.call.slot, key)
+    }
+
+    fn store_timer(&mut self, slot: usize, timer: &Timer) -> Result<(), Refusal> {
+        let (owner, savepoint) = (self.slots[slot].state_id, self.transaction.savepoint());
+        let stored = self.remove_timer(slot, &timer.key).and_then(|()| {
+            self.write_counted(slot, keys::timer(owner, timer.due, &timer.key), Some(commit::encode(timer)))?;
+            self.write_counted(slot, keys::timer_due(owner, &timer.key), Some(commit::encode(&timer.due)))
+        });
+        self.slots[slot].no_timer_before = self.slots[slot].no_timer_before.min(timer.due);
+        stored.inspect_err(|_| _ = self.transaction.roll_back(savepoint))
+    }
+
+    fn remove_timer(&mut self, slot: usize, key: &str) -> Result<(), Refusal> {
+        let owner = self.slots[slot].state_id;
+        let Some(due) = self.transaction.load(&keys::timer_due(owner, key))? else { return Ok(()) };
+        self.write_counted(slot, keys::timer(owner, due, key), None)?;
+        self.write_counted(slot, keys::timer_due(owner, key), None)
+    }
+
+    /// Fires those that are due, and gives the time until the next may be.
+    pub(super) fn fire_timers(&mut self) -> Option<Duration> {
+        let next = |host: &Self, slot: usize| {
+            let slot = &host.slots[slot];
+            slot.no_timer_before.max(slot.running.suspension.lasts_at(0).unwrap_or(0))
+        };
+        let soonest =
+            |host: &Self| (0..host.slots.len()).map(|slot| next(host, slot)).min().filter(|due| *due < Micros::MAX);
+        soonest(self)?;
+        let now = event::now();
+        for slot in 0..self.slots.len() {
+            for _ in 0..FIRED_AT_ONCE {
+                if next(self, slot) > now {
+                    break;
+                }
+                if let Err(refusal) = self.fire_first(slot, now) {
+                    self.slots[slot]
+                        .running
+                        .log(Level::Error, &format!("its timers have stopped until it is loaded again: {refusal}"));
+                    self.slots[slot].no_timer_before = Micros::MAX;
+                }
+            }
+        }
+        soonest(self).map(|due| Duration::from_micros(due.saturating_sub(now)))
+    }
+
+    fn fire_first(&mut self, slot: usize, now: Micros) -> Result<(), Refusal> {
+        let (mut first, range) = (None, keys::timers_from(self.slots[slot].state_id, self.slots[slot].no_timer_before));
+        let scan = self.transaction.scan(&range, Direction::Ascending, &mut |_, row| {
+            first = Some(commit::decode::<Timer>(row)?);
+            Ok(ControlFlow::Break(()))
+        });
+        scan.map_err(Refusal::storage)?;
+        self.slots[slot].no_timer_before = first.as_ref().map_or(Micros::MAX, |timer| timer.due);
+        let Some(mut timer) = first.filter(|timer| timer.due <= now) else { return Ok(()) };
+
+        let fired = self.transact(|host| {
+            host.remove_timer(slot, &timer.key)?;
+            let record = host.dispatch(host.timer_event(slot, &timer)?)?;
+            host.transaction.record(record);
+            Ok(())
+        });
+        let Err(refusal) = fired else { return Ok(()) };
+        (timer.attempts, timer.due) = (timer.attempts + 1, now + RETRY.as_micros() as Micros);
+        let fate = if timer.attempts < ATTEMPTS { "will come again" } else { "is dropped" };
+        self.slots[slot]
+            .running
+            .log(Level::Error, &format!("its timer {:?} was refused, and {fate}: {refusal}", timer.key));
+        self.transact(|host| {
+            if timer.attempts < ATTEMPTS { host.store_timer(slot, &timer) } else { host.remove_timer(slot, &timer.key) }
+        })
+    }
+
+    fn timer_event(&self, slot: usize, timer: &Timer) -> Result<Pending, Refusal> {
+        let source = self.slots[slot].running.source.clone();
+        let agent = timer
+            .agent
+            .as_ref()
+            .and_then(|(id, since)| self.directory().agent(id).filter(|agent| agent.since == *since));
+        let principal = agent.map_or(Principal::Host, |agent| Principal::Agent(agent.id.clone()));
+        let draft = Draft::new(&timer.event_name, Json::from_mod(timer.payload.clone()).map_err(Refusal::storage)?);
+        Ok(Pending {
+            draft: Draft { target: Some(source.clone()), visibility: Visibility::ModOnly, ..draft },
+            origin: Origin {
+                cause: timer.cause,
+                ..Origin::new(source, agent.map(|agent| agent.group.clone()), principal)
+            },
+        })
+    }
+}

@@ -1,0 +1,3 @@
+mod counter;
+
+modhost_sdk::export!(counter::Counter<1>);
