@@ -1,4 +1,5 @@
-//! Compiles the crates in `mods/` to components and lists them for the binary to embed.
+//! Compiles the crates in `mods/` to components and lists them for the binary to embed. Also generates
+//! the gRPC service.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -19,6 +20,10 @@ fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     // OUT_DIR is TARGET_DIR/PROFILE/build/PACKAGE/out. Beside the profiles, every build shares one copy.
     let target_dir = out.ancestors().nth(4).unwrap_or(&out).join("mods");
+
+    println!("cargo::rerun-if-changed=proto");
+    let service = protox::compile(["agent_service.proto"], ["proto"]).expect("the gRPC interface is valid");
+    tonic_prost_build::configure().build_client(false).btree_map(".").compile_fds(service).expect("OUT_DIR is writable");
 
     let mods = built_in_mods(&root);
     let mut build = cargo(&root);

@@ -102,4 +102,9 @@ pub const DEFAULT_UPLOAD_BYTES: u64 = 1 << 30;
 pub const UPLOADS_AT_ONCE: usize = 256;
 pub const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 
+// Past these, the oldest are forgotten.
+pub const MCP_SESSIONS: usize = 10_000;
+pub const A2A_TASKS: usize = 1_000;
+pub const A2A_TASK_BYTES: usize = 32 * MIB;
+
 pub const CONFIG_FILE_BYTES: u64 = 4 * MIB as u64;

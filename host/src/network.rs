@@ -136,7 +136,7 @@ impl Network {
         let (tasks, stopping) = (&service.tasks, service.stopping.clone().drop_guard());
         for (socket, listener) in sockets {
             let site = Site::new(&service, listener);
-            tasks.spawn(http::serve(socket, Arc::clone(&site), transport::routes(&site)?));
+            tasks.spawn(http::serve(socket, Arc::clone(&site), transport::routes(&site)));
         }
         let site = Site::new(&service, Listener::for_local_admin(admin_address));
         tasks.spawn(http::serve(local_admin, Arc::clone(&site), admin::routes(&site)));

@@ -15,7 +15,7 @@ from v1 import Client, event
 @pytest.fixture(scope="module")
 def network(start_network):
     mods = [scripted("first"), scripted("second", grants={"show_source": True}), scripted("third")]
-    return start_network(mods, agent_groups={"staff": {"metadata": {"permissions": ["review"]}}})
+    return start_network(mods, agent_groups={"staff": {"metadata": {"permissions": ["review"], "agents": ["only-listed"]}}})
 
 
 @pytest.fixture
@@ -101,6 +101,12 @@ def test_an_audience_is_logged_once_and_each_sees_itself_as_the_target(network):
 
     sender.send("listen.start", {"first": [emit("for.most", None, everyone_except=one.id)]}, "system")
     assert [len(client.history("for.most")) for client in (sender, one, other)] == [1, 0, 1]
+
+
+def test_a_group_in_an_audience_is_its_registered_agents_and_not_the_ids_that_it_lists(network):
+    member, listed = Agent(network, agent_group="staff"), Agent(network, "only-listed")
+    listed.send("listen.start", {"first": [emit("for.staff", None, group="staff")]})
+    assert (names(member), names(listed)) == (["for.staff"], [])
 
 
 def test_showing_the_sender_as_the_source_lends_no_authority(network, key):

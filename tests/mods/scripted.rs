@@ -101,6 +101,7 @@ struct Emitted {
     to: Option<String>,
     agents: Option<Vec<String>>,
     everyone_except: Option<String>,
+    group: Option<String>,
     as_sender: Option<bool>,
     save: Option<bool>,
     times: Option<u32>,
@@ -220,6 +221,9 @@ impl Emitted {
         }
         if let Some(agent) = self.everyone_except {
             event = event.audience(Audience::default().everyone().except(agent));
+        }
+        if let Some(group) = self.group {
+            event = event.audience(Audience::default().group(group));
         }
         if self.as_sender == Some(true) {
             event = event.as_sender();

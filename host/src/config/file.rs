@@ -129,6 +129,41 @@ pub struct TransportConfig {
     pub max_upload_size: Option<u64>,
     pub allowed_origins: Option<Vec<FromEnv<String>>>,
     pub allowed_hosts: Option<Vec<FromEnv<String>>>,
+
+    pub serve_mcp: Option<Flag>,
+    /// The path of an `mcp` transport.
+    pub endpoint: Option<String>,
+
+    pub serve_a2a: Option<Flag>,
+    pub a2a_agent: Option<A2aCard>,
+    pub a2a_auth: Option<A2aAuth>,
+    pub a2a_allowed_urls: Option<Vec<String>>,
+    // The same two, as an `a2a` transport spells them.
+    pub agent: Option<A2aCard>,
+    pub auth: Option<A2aAuth>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+pub struct A2aCard {
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub version: Option<String>,
+    pub url: Option<String>,
+    pub provider: Option<Map<String, Value>>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub struct A2aAuth {
+    #[serde(rename = "type")]
+    _kind: Option<Bearer>,
+    pub token: Option<FromEnv<String>>,
+    pub token_env: Option<String>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Bearer {
+    Bearer,
 }
 
 fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {

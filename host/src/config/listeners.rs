@@ -4,16 +4,16 @@ use std::net::{SocketAddr, ToSocketAddrs};
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
 
 use super::Config;
-use super::file::{FromEnv, TlsEntry, TransportConfig, TransportKind};
+use super::file::{A2aAuth, A2aCard, FromEnv, TlsEntry, TransportConfig, TransportKind};
 use crate::limits;
 
 const LOOPBACK: &str = "127.0.0.1";
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct Listener {
     pub kind: TransportKind,
     /// None if the entry opens no listener of its own.
@@ -23,11 +23,22 @@ pub struct Listener {
     pub max_upload_bytes: u64,
     pub allowed_origins: Vec<String>,
     pub allowed_hosts: Vec<String>,
+    /// Where it serves MCP, if it does.
+    pub mcp_path: Option<String>,
+    pub a2a: Option<A2a>,
     /// The entry's `config` as written.
     pub written: Map<String, Value>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
+pub struct A2a {
+    pub agent: Option<A2aCard>,
+    pub auth: Option<A2aAuth>,
+    /// The only addresses whose agent cards it fetches.
+    pub allowed_urls: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
 pub struct TlsFiles {
     pub certificate: PathBuf,
     pub key: PathBuf,
@@ -46,6 +57,8 @@ impl Listener {
             max_upload_bytes: 0,
             allowed_origins: Vec::new(),
             allowed_hosts: Vec::new(),
+            mcp_path: None,
+            a2a: None,
             written: Map::new(),
         }
     }
@@ -80,7 +93,9 @@ impl TransportKind {
         match self {
             Self::Http => Some(8700),
             Self::Websocket => Some(8400),
-            Self::Grpc | Self::Mcp | Self::A2a | Self::Libp2p | Self::Webrtc => None,
+            Self::Grpc => Some(8600),
+            Self::Mcp | Self::A2a => Some(8000),
+            Self::Libp2p | Self::Webrtc => None,
         }
     }
 }
@@ -108,7 +123,17 @@ impl Config {
             let list = |texts: Option<Vec<FromEnv<String>>>| {
                 texts.into_iter().flatten().map(|text| text.0.trim_end_matches('/').to_lowercase()).collect()
             };
+            let serves = |own, flag| kind == own || (kind == TransportKind::Http && super::is_set(flag));
+            let mcp_path = config.endpoint.filter(|_| kind == TransportKind::Mcp).unwrap_or("/mcp".into());
+            let is_plain = |each: char| each.is_ascii_alphanumeric() || "/-_.".contains(each);
+            ensure!(mcp_path.starts_with('/') && mcp_path.chars().all(is_plain), "the endpoint of the mcp transport must be a path such as /mcp");
             listeners.push(Listener {
+                mcp_path: serves(TransportKind::Mcp, config.serve_mcp).then_some(mcp_path),
+                a2a: serves(TransportKind::A2a, config.serve_a2a).then(|| A2a {
+                    agent: config.a2a_agent.or(config.agent),
+                    auth: config.a2a_auth.or(config.auth),
+                    allowed_urls: config.a2a_allowed_urls.unwrap_or_default(),
+                }),
                 kind,
                 address: port.map(resolve).transpose()?,
                 tls: config.tls.map(|tls| tls.files(&self.folder)).transpose()?.flatten(),
@@ -118,6 +143,12 @@ impl Config {
                 allowed_hosts: list(config.allowed_hosts),
                 written: written.as_object().cloned().unwrap_or_default(),
             });
+        }
+        // An `a2a` entry also describes and protects the A2A that the HTTP port serves, unless that says otherwise.
+        if let Some(own) = listeners.iter().find(|listener| listener.kind == TransportKind::A2a).and_then(|listener| listener.a2a.clone()) {
+            for served in listeners.iter_mut().filter_map(|listener| listener.a2a.as_mut()) {
+                (served.agent, served.auth) = (served.agent.take().or(own.agent.clone()), served.auth.take().or(own.auth.clone()));
+            }
         }
         Ok(listeners)
     }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use file::{File, Flag};
 pub use file::{FromEnv, ModEntry, Mode, NetworkSection, TransportKind};
-pub use listeners::Listener;
+pub use listeners::{A2a, Listener};
 pub use mods::read_component;
 use serde::de::DeserializeOwned;
 use serde_json::Value;

@@ -74,18 +74,23 @@ impl Gateway {
         self.shared.outcome(self.run(weight, move |host| host.call_tool(&caller, &name, &input)).await?)
     }
 
+    /// Refuses while the disk is nearly full.
+    pub fn require_room(&self) -> Result<(), Refusal> {
+        self.shared.require_room()
+    }
+
     /// Starts a file that an event will carry.
     pub fn start_upload(&self) -> Result<(Upload, File), Refusal> {
-        self.shared.require_room()?;
-        let upload = Upload { blobs: Arc::clone(&self.shared.ports.blobs), id: event::new_uuid(), kept: false };
+        self.require_room()?;
+        let upload = Upload { blobs: Arc::clone(&self.shared.ports.blobs), id: event::new_uuid(), size: 0, kept: false };
         let file = upload.blobs.append(&upload.id).map_err(Refusal::storage)?;
         Ok((upload, file))
     }
 
     /// Sends an event with a file attached, which is deleted unless a mod keeps it.
-    pub async fn send_upload(&self, caller: &Caller, mut draft: Draft, mut upload: Upload, size: u64) -> Outcome {
+    pub async fn send_upload(&self, caller: &Caller, mut draft: Draft, mut upload: Upload) -> Outcome {
         self.spend(caller, 1)?;
-        draft.attachment = Some(Attachment { blob: upload.id.clone(), size });
+        draft.attachment = Some(Attachment { blob: upload.id.clone(), size: upload.size });
         let (weight, caller) = (Weight { events: 1, bytes: draft.weight() }, caller.clone());
         let decided = self.run(weight, move |host| {
             let decision = host.accept(&caller, draft);
@@ -153,6 +158,8 @@ impl Shared {
 pub struct Upload {
     blobs: Arc<dyn Files>,
     id: Name,
+    /// What has been written to it.
+    pub size: u64,
     kept: bool,
 }
 

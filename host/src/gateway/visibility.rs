@@ -38,7 +38,8 @@ pub fn settle(event: &Event, addressing: Addressing, directory: &Directory) -> A
             addressed.agents = recipients.agents;
             addressed.channel =
                 recipients.channel.and_then(|name| directory.channel(&name)).map(|channel| channel.reference);
-            recipients.groups.iter().for_each(|group| add_group(addressed, group, None, directory));
+            // Mods grant access by the group that an agent proved itself in, so a listed id does not count here.
+            addressed.groups = recipients.groups;
             audience.except = sorted_ids(recipients.except);
             audience.each_as_target = recipients.each_as_target;
         }
@@ -56,7 +57,7 @@ pub fn settle(event: &Event, addressing: Addressing, directory: &Directory) -> A
                 Target::Everyone => addressed.everyone = true,
                 Target::Agent(id) => addressed.agents.push(id.into()),
                 Target::Channel(name) => addressed.channel = directory.channel(name).map(|channel| channel.reference),
-                Target::Group(name) => add_group(addressed, name, Some(&event.source), directory),
+                Target::Group(name) => add_group(addressed, name, &event.source, directory),
             }
         }
     }
@@ -137,10 +138,10 @@ fn holds(set: &AgentSet, agent: &Agent, seq: Seq, directory: &Directory) -> bool
         || set.groups.contains(&agent.group)
 }
 
-fn add_group(set: &mut AgentSet, name: &str, source: Option<&str>, directory: &Directory) {
+fn add_group(set: &mut AgentSet, name: &str, source: &str, directory: &Directory) {
     set.groups.push(name.into());
     let listed = directory.access().group(name).into_iter().flat_map(|group| group.listed_agents());
-    set.agents.extend(listed.filter(|id| Some(*id) != source).map(Name::from));
+    set.agents.extend(listed.filter(|id| *id != source).map(Name::from));
 }
 
 fn channel_of(event: &Event) -> Option<Name> {

@@ -1,9 +1,12 @@
 //! The ways in from outside. Each turns its own wire shapes into calls on the gateway, and back.
 
+mod a2a;
 pub mod admin;
 mod commands;
 pub mod http;
+mod mcp;
 mod openagents;
+mod outsiders;
 mod v1;
 
 use std::path::PathBuf;
@@ -73,6 +76,12 @@ impl Service {
         })
     }
 
+    /// The profile's, or else the one beside `network.yaml`.
+    fn readme(&self) -> Option<String> {
+        let directory = self.gateway.directory();
+        directory.settings().profile.as_ref().and_then(|profile| profile["readme"].as_str()).or(self.readme.as_deref()).map(Into::into)
+    }
+
     fn tls_for(&self, listener: &Listener) -> Option<Arc<ServerConfig>> {
         listener.tls.as_ref()?;
         self.tls.lock().iter().find(|(kind, _)| *kind == listener.kind).map(|(_, config)| Arc::clone(config))
@@ -85,9 +94,14 @@ pub fn read_certificates(listeners: &[Listener]) -> Result<Certificates> {
 }
 
 /// What a listener of `network.yaml` serves.
-pub fn routes(site: &Arc<Site>) -> Result<Router<Arc<Site>>> {
-    Ok(match site.listener.kind {
-        TransportKind::Http => openagents::routes().merge(v1::routes()).merge(admin::routes(site)),
-        _ => v1::routes(),
-    })
+pub fn routes(site: &Arc<Site>) -> Router<Arc<Site>> {
+    let listener = &site.listener;
+    let (own, a2a_prefix) = match listener.kind {
+        TransportKind::Http => (openagents::routes().merge(v1::routes()).merge(admin::routes(site)), "/a2a"),
+        TransportKind::Websocket => (v1::routes(), ""),
+        TransportKind::Grpc => (openagents::grpc::routes(site), ""),
+        _ => (Router::new(), ""),
+    };
+    let mcp = listener.mcp_path.iter().map(|path| mcp::routes(site, path));
+    mcp.chain(listener.a2a.iter().map(|settings| a2a::routes(site, settings, a2a_prefix))).fold(own, Router::merge)
 }

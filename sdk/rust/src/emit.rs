@@ -131,7 +131,7 @@ impl Audience {
         self
     }
 
-    /// Adds a group's agents.
+    /// Adds the agents registered in a group.
     pub fn group(mut self, name: impl Into<String>) -> Self {
         self.0.groups.push(name.into());
         self

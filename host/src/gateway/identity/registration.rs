@@ -165,6 +165,17 @@ impl Gateway {
         .await
     }
 
+    /// For a transport that registered the agent itself, and so keeps no secret for it.
+    pub async fn evict(&self, id: Name) -> Result<(), Refusal> {
+        self.transact(move |host| {
+            if host.transaction.directory.agent(&id).is_some() {
+                unregister(&mut host.transaction, &id);
+            }
+            Ok(())
+        })
+        .await
+    }
+
     /// Unregisters an agent and keeps its id out for a while. Gives its group.
     pub async fn kick(&self, caller: &Caller, target: Name) -> Result<Name, Refusal> {
         caller.require_admin()?;

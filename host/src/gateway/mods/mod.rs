@@ -27,6 +27,7 @@ pub use spec::{Component, Grants, Limits, ModSpec, canonical_name};
 pub use telemetry::{LATENCY_BUCKETS, Level, Telemetry};
 
 use super::commit::keys::StateId;
+use super::ports::Tool;
 use crate::event::is_same_mod;
 
 /// The running mods in pipeline order, and what follows from their manifests.
@@ -39,6 +40,12 @@ pub struct Lineup {
 impl Lineup {
     pub fn position(&self, name: &str) -> Option<usize> {
         self.mods.iter().position(|running| is_same_mod(&running.spec.name, name))
+    }
+
+    /// Of several with one name, the first in pipeline order is the one that is called.
+    pub fn tools(&self) -> impl Iterator<Item = &Tool> {
+        let mut names = foldhash::HashSet::default();
+        self.mods.iter().flat_map(|running| &running.manifest().tools).filter(move |tool| names.insert(&tool.name))
     }
 
     pub fn find(&self, name: &str) -> Option<&Arc<RunningMod>> {

@@ -8,6 +8,7 @@ use crate::config::TransportKind;
 use crate::event::{self, Draft, Json, Name, Pattern, Refusal, bare_agent_id};
 use crate::gateway::identity::{Caller, Subscription};
 use crate::transport::Service;
+use crate::transport::openagents::register_poller;
 use crate::transport::openagents::wire::{Polled, RegisterRequest, given, required};
 
 pub async fn register(service: &Service, payload: &Json) -> Result<Value, Refusal> {
@@ -20,8 +21,7 @@ pub async fn register(service: &Service, payload: &Json) -> Result<Value, Refusa
     let transport = extra.transport_type.unwrap_or(TransportKind::Grpc).to_string();
     let registration =
         payload.parse::<RegisterRequest>()?.into_registration(&transport, extra.force_reconnect == Some(true))?;
-    let registered = service.gateway.register(registration).await?;
-    service.gateway.open_inbox(&registered.caller)?;
+    let registered = register_poller(service, registration).await?;
     Ok(json!({ "secret": registered.secret, "assigned_group": registered.caller.group }))
 }
 

@@ -66,8 +66,17 @@ pub fn is_command(event_name: &str) -> bool {
     Command::named(event_name).is_some()
 }
 
+pub async fn run_or_send(service: &Service, caller: Result<Caller, Refusal>, draft: Draft) -> Outcome {
+    if is_command(&draft.name) {
+        // Boxed, so that ordinary events do not carry the state of every command.
+        Box::pin(run(service, caller, draft)).await
+    } else {
+        service.gateway.send(&caller?, draft).await
+    }
+}
+
 /// Three commands need no caller, so a failure to authenticate is passed in.
-pub async fn run(service: &Service, caller: Result<Caller, Refusal>, draft: Draft) -> Outcome {
+async fn run(service: &Service, caller: Result<Caller, Refusal>, draft: Draft) -> Outcome {
     let command = Command::named(&draft.name).ok_or_else(|| Refusal::not_found("there is no such command"))?;
     let payload = &draft.payload;
     let header = Header::new(command, payload);

@@ -64,6 +64,13 @@ pub async fn update_external_access(service: &Service, caller: &Caller, payload:
     }
     caller.require_admin()?;
     let section = Value::Object(payload.parse::<Request>()?.external_access);
+    // Such a variable could be any secret of the server's, to be guessed at one request a time.
+    if section.get("auth_token_env").is_some_and(|name| !name.is_null()) {
+        let current = service.gateway.directory().settings().external_access.clone().unwrap_or_default();
+        if current["auth_token_env"] != section["auth_token_env"] {
+            return Err(Refusal::forbidden("auth_token_env: only network.yaml may name a variable of the server's environment"));
+        }
+    }
     let reply = json!({ "external_access": section });
     let replace = service.gateway.reconfigure(|settings| {
         settings.live.external_access = Some(env::escape(section));

@@ -1,6 +1,6 @@
-use axum::body::{Body, BodyDataStream, HttpBody};
+use axum::body::{Body, HttpBody};
 use bytes::Bytes;
-use futures_util::{FutureExt, StreamExt};
+use futures_util::{FutureExt, Stream, StreamExt, TryStreamExt};
 
 use super::Site;
 use crate::event::{Code, Refusal};
@@ -16,7 +16,7 @@ impl Site {
     pub async fn read_body_up_to(&self, body: Body, limit: usize, limit_name: &str) -> Result<Bytes, Refusal> {
         let too_large = || Refusal::too_large(format!("the request is over {limit_name}, {limit} bytes"));
         let announced = body.size_hint().exact();
-        let mut chunks = body.into_data_stream();
+        let mut chunks = chunks_of(body);
         if announced.is_some_and(|size| size > limit as u64) {
             discard(&mut chunks, limit).await;
             return Err(too_large());
@@ -44,7 +44,11 @@ impl Site {
     }
 }
 
-pub async fn next_chunk(chunks: &mut BodyDataStream) -> Result<Option<Bytes>, Refusal> {
+pub fn chunks_of(body: Body) -> impl Stream<Item = Result<Bytes, Refusal>> + Unpin {
+    body.into_data_stream().map_err(|error| Refusal::invalid(format!("the request's body was cut short: {error}")))
+}
+
+pub async fn next_chunk(chunks: &mut (impl Stream<Item = Result<Bytes, Refusal>> + Unpin)) -> Result<Option<Bytes>, Refusal> {
     // Most bodies arrive with their headers, and need no timer.
     let chunk = match chunks.next().now_or_never() {
         Some(chunk) => chunk,
@@ -52,11 +56,11 @@ pub async fn next_chunk(chunks: &mut BodyDataStream) -> Result<Option<Bytes>, Re
             Refusal::invalid(format!("the request's body paused for more than {:?}", limits::BODY_PAUSE))
         })?,
     };
-    chunk.transpose().map_err(|error| Refusal::invalid(format!("the request's body was cut short: {error}")))
+    chunk.transpose()
 }
 
 /// Most clients read no reply until they have sent everything, and would see only a broken pipe.
-async fn discard(chunks: &mut BodyDataStream, limit: usize) {
+pub(super) async fn discard(chunks: &mut (impl Stream<Item = Result<Bytes, Refusal>> + Unpin), limit: usize) {
     let drain = async {
         let mut left = limit.saturating_mul(4).max(limits::DEFAULT_MESSAGE_BYTES);
         while let Some(Ok(chunk)) = chunks.next().await

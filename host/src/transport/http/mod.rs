@@ -1,6 +1,7 @@
 //! The HTTP server under every transport: connections, and the checks that a request passes before its route.
 
 mod body;
+mod files;
 mod origins;
 mod reply;
 pub mod tls;
@@ -12,12 +13,12 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::Request;
 use axum::http::Method;
-pub use body::next_chunk;
+pub use body::{chunks_of, next_chunk};
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-pub use reply::{Problem, download, json, json_bytes, problem, status_of, with_retry_hint};
+pub use reply::{KEEP_ALIVE, Problem, event_stream, json, json_bytes, problem, status_of, with_retry_hint};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
@@ -33,7 +34,7 @@ use crate::limits;
 pub struct Site {
     pub service: Arc<Service>,
     pub listener: Listener,
-    pub uploads: Semaphore,
+    uploads: Semaphore,
     receiving: Semaphore,
 }
 

@@ -50,7 +50,7 @@ pub fn allow(origin: Option<HeaderValue>, mut response: Response) -> Response {
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
         headers.insert(
             header::ACCESS_CONTROL_EXPOSE_HEADERS,
-            HeaderValue::from_static("retry-after, content-disposition"),
+            HeaderValue::from_static("retry-after, content-disposition, mcp-session-id"),
         );
         headers.append(header::VARY, HeaderValue::from_static("origin"));
     }
@@ -63,7 +63,7 @@ pub fn preflight() -> Response {
     headers.insert(header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST, PUT, DELETE"));
     headers.insert(
         header::ACCESS_CONTROL_ALLOW_HEADERS,
-        HeaderValue::from_static("authorization, content-type, last-event-id"),
+        HeaderValue::from_static("authorization, content-type, last-event-id, mcp-session-id, mcp-protocol-version"),
     );
     response
 }

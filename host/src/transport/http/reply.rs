@@ -2,10 +2,10 @@ use axum::body::Body;
 use axum::http::StatusCode;
 use axum::http::header::{self, HeaderValue};
 use axum::response::{IntoResponse, Response};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
 use schemars::JsonSchema;
 use serde::Serialize;
-use tokio_util::io::ReaderStream;
+
 
 use crate::event::{Code, Json, Refusal};
 
@@ -90,30 +90,14 @@ pub fn with_retry_hint(mut response: Response) -> Response {
     response
 }
 
-/// Streams a file that an agent uploaded.
-pub fn download(file: std::fs::File, filename: &str, mime_type: Option<String>) -> Result<Response, Refusal> {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
-    let size = file.metadata().map_err(Refusal::storage)?.len();
-    let plain =
-        filename.replace(|each: char| !(each.is_ascii_graphic() || each == ' ') || each == '"' || each == '\\', "_");
-    let exact = if plain == filename {
-        String::new()
-    } else {
-        format!("; filename*=UTF-8''{}", utf8_percent_encode(filename, ESCAPED))
-    };
-    let disposition = HeaderValue::try_from(format!("attachment; filename=\"{plain}\"{exact}"));
-    let mime_type = mime_type
-        .and_then(|kind| HeaderValue::try_from(kind).ok())
-        .filter(|kind| !kind.is_empty() && kind.to_str().is_ok());
+/// Proxies close a connection that is silent for long.
+pub const KEEP_ALIVE: std::time::Duration = std::time::Duration::from_secs(15);
 
-    let mut response =
-        Response::new(Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(file), 512 << 10)));
+pub fn event_stream(body: Body) -> Response {
+    let mut response = Response::new(body);
     let headers = response.headers_mut();
-    headers.insert(header::CONTENT_TYPE, mime_type.unwrap_or(HeaderValue::from_static("application/octet-stream")));
-    headers.insert(header::CONTENT_LENGTH, size.into());
-    headers.extend(disposition.map(|disposition| (header::CONTENT_DISPOSITION, disposition)));
-    // Whatever type the uploader claimed, a browser must not run it as one of this server's pages.
-    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox"));
-    Ok(response)
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/event-stream; charset=utf-8"));
+    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+    response
 }

@@ -47,7 +47,7 @@ pub fn describe(service: &Service) -> Value {
         |kind: &TransportKind| serves(kind) && matches!(kind, TransportKind::Http | TransportKind::Grpc);
     let kinds = network.recommended_transport.into_iter().chain(service.listeners.iter().map(|listener| listener.kind));
     let suspended = lineup.mods.iter().filter(|running| running.suspension.lasts_at(crate::event::now()).is_some());
-    let profile_readme = settings.profile.as_ref().and_then(|profile| profile["readme"].as_str());
+    
 
     let mut health = json!({
         "network_id": service.gateway.options().network_id,
@@ -72,7 +72,7 @@ pub fn describe(service: &Service) -> Value {
         "max_connections": network.max_connections.unwrap_or(100),
         "default_agent_group": settings.access.default_group,
         "requires_password": settings.access.requires_password,
-        "readme": profile_readme.or(service.readme.as_deref()),
+        "readme": service.readme(),
     });
     for (key, section) in [("network_profile", &settings.profile), ("external_access", &settings.external_access)] {
         if let Some(section) = section {

@@ -1,5 +1,7 @@
-//! The HTTP API of OpenAgents, under `/api`.
+//! The APIs of OpenAgents: HTTP under `/api`, and gRPC.
 
+mod cache;
+pub mod grpc;
 pub mod health;
 pub mod wire;
 
@@ -14,11 +16,13 @@ use axum::response::Response;
 use axum::routing::{get, post};
 use serde::Serialize;
 use serde_json::json;
-use wire::{Credentials, Polled, RegisterRequest, SendRequest};
+use wire::{Credentials, Polled, RegisterRequest, SendRequest, Sender};
 
-use super::commands;
+use super::{Service, commands};
 use super::http::{Site, State, json, status_of, with_retry_hint};
-use crate::event::{self, Code, Json, Refusal, parse_json};
+use crate::gateway::Outcome;
+use crate::gateway::identity::{Registered, Registration};
+use crate::event::{self, Code, Draft, Json, Refusal, parse_json};
 
 pub fn routes() -> Router<Arc<Site>> {
     Router::new()
@@ -27,6 +31,16 @@ pub fn routes() -> Router<Arc<Site>> {
         .route("/api/unregister", post(unregister))
         .route("/api/poll", get(poll))
         .route("/api/send_event", post(send_event))
+        .merge(cache::routes())
+}
+
+pub async fn register_poller(service: &Service, registration: Registration) -> Result<Registered, Refusal> {
+    let registered = service.gateway.register(registration).await?;
+    service.gateway.open_inbox(&registered.caller).map(|()| registered)
+}
+
+async fn send(service: &Service, sender: &Sender<'_>, draft: Draft) -> Outcome {
+    commands::run_or_send(service, service.gateway.authenticate(&sender.id, sender.secret.as_deref()), draft).await
 }
 
 /// A refusal in the shape that OpenAgents gives it.
@@ -58,8 +72,7 @@ async fn health(site: State) -> Response {
 async fn register(site: State, body: Body) -> Result<Response, Failure> {
     let request: RegisterRequest = parse_json(&site.read_body(body).await?)?;
     let registration = request.into_registration("http", true)?;
-    let registered = site.gateway.register(registration).await?;
-    site.gateway.open_inbox(&registered.caller)?;
+    let registered = register_poller(&site, registration).await?;
     ok(&json!({
         "success": true,
         "secret": registered.secret,
@@ -113,12 +126,7 @@ async fn send_event(site: State, body: Body) -> Result<Response, Failure> {
     let body = site.read_body(body).await?;
     let (sender, draft) = parse_json::<SendRequest>(&body)?.into_parts()?;
     let (given_id, event_name) = (draft.id.clone(), draft.name.clone());
-    let caller = site.gateway.authenticate(&sender.id, sender.secret.as_deref());
-    let outcome = match caller {
-        caller if commands::is_command(&draft.name) => Box::pin(commands::run(&site, caller, draft)).await,
-        Ok(caller) => site.gateway.send(&caller, draft).await,
-        Err(refusal) => Err(refusal),
-    };
+    let outcome = send(&site, &sender, draft).await;
     let event_name = &event_name;
     match outcome {
         Ok(accepted) => {

@@ -53,12 +53,16 @@ impl RegisterRequest {
 #[derive(Deserialize)]
 pub struct SendRequest<'a> {
     event_id: Option<Name>,
+    // A2A clients may write these three in camel case.
+    #[serde(alias = "eventName")]
     event_name: Option<Name>,
+    #[serde(alias = "sourceId")]
     source_id: Option<Name>,
+    #[serde(alias = "destinationId")]
+    destination_id: Option<Name>,
     #[serde(borrow)]
     secret: Option<Text<'a>>,
     target_agent_id: Option<Name>,
-    destination_id: Option<Name>,
     target_id: Option<Name>,
     payload: Option<Json>,
     metadata: Option<Json>,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
+use axum::http::{HeaderMap,  StatusCode, Uri, header};
 use axum::response::Response;
 use futures_util::{StreamExt, stream};
 
@@ -14,13 +14,11 @@ use super::wire::{self, write_event};
 use crate::event::{Code, Name, Record, Refusal, Seq};
 use crate::gateway::delivery::Reader;
 use crate::limits;
-use crate::transport::http::{Problem, State, json_bytes};
+use crate::transport::http::{KEEP_ALIVE, Problem, State, event_stream, json_bytes};
 
 const DEFAULT_PAGE_EVENTS: usize = 100;
 /// Events that a stream writes at once.
 pub const CHUNK_EVENTS: usize = 256;
-/// Proxies close a connection that is silent for long.
-pub const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 struct Query {
@@ -142,11 +140,5 @@ fn live(reader: Reader, reader_id: Option<Name>, opening: String) -> Response {
         }
         Some((chunk, Some((reader, reader_id))))
     });
-    let mut response =
-        Response::new(Body::from_stream(stream::iter([opening.into_bytes()]).chain(chunks).map(Ok::<_, Infallible>)));
-    let headers = response.headers_mut();
-    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/event-stream; charset=utf-8"));
-    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
-    response
+    event_stream(Body::from_stream(stream::iter([opening.into_bytes()]).chain(chunks).map(Ok::<_, Infallible>)))
 }

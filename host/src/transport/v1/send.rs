@@ -26,11 +26,7 @@ pub async fn send(site: State, request: Request) -> Result<Response, Refusal> {
         return Ok(json(StatusCode::OK, &outcomes.into_iter().map(SendResult::from).collect::<Vec<_>>()));
     }
     let draft = Draft::from(parse_json::<NewEvent>(&body)?);
-    let accepted = if commands::is_command(&draft.name) {
-        Box::pin(commands::run(&site, Ok(caller), draft)).await?
-    } else {
-        site.gateway.send(&caller, draft).await?
-    };
+    let accepted = commands::run_or_send(&site, Ok(caller), draft).await?;
     Ok(json(StatusCode::OK, &SendResult::from(Ok(accepted))))
 }
 
@@ -66,7 +62,7 @@ pub async fn queue(
         let before = outcomes.len();
         match items.next_if(is_command) {
             Some(command) => {
-                outcomes.push(async { Box::pin(commands::run(service, Ok(caller.clone()), command?)).await }.await)
+                outcomes.push(async { commands::run_or_send(service, Ok(caller.clone()), command?).await }.await)
             }
             None => {
                 let events: Vec<_> = std::iter::from_fn(|| items.next_if(|item| !is_command(item))).collect();

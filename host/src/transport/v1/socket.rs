@@ -19,7 +19,7 @@ use serde_json::value::RawValue;
 use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::read::{CHUNK_EVENTS, KEEP_ALIVE};
+use super::read::CHUNK_EVENTS;
 use super::send::{self, Item};
 use super::wire::{self, SendResult};
 use crate::event::{Code, Name, Record, Refusal, Seq, parse_json};
@@ -27,7 +27,7 @@ use crate::gateway::Outcome;
 use crate::gateway::delivery::{Reader, Selector};
 use crate::gateway::identity::Caller;
 use crate::limits;
-use crate::transport::http::{Problem, Site, State};
+use crate::transport::http::{KEEP_ALIVE, Problem, Site, State};
 
 // Sends that have arrived together go to the pipeline together, up to this many or this much.
 const GROUP_EVENTS: usize = 512;
