@@ -6,6 +6,7 @@
 
 #![warn(missing_docs)]
 
+pub mod access;
 pub mod blobs;
 pub mod directory;
 mod emit;
