@@ -11,6 +11,7 @@ pub mod directory;
 mod emit;
 mod error;
 mod event;
+pub mod index;
 pub mod json;
 mod key;
 mod manifest;
