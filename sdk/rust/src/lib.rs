@@ -6,11 +6,13 @@
 
 #![warn(missing_docs)]
 
+pub mod access;
 pub mod blobs;
 pub mod directory;
 mod emit;
 mod error;
 mod event;
+pub mod index;
 pub mod json;
 mod key;
 mod manifest;
