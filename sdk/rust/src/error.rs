@@ -58,6 +58,13 @@ impl Error {
         self
     }
 
+    /// Gives the sender null `data` in place of `{"error": message}`, unless it has data of its own.
+    #[must_use]
+    pub fn without_default_data(mut self) -> Self {
+        self.0.data.get_or_insert_with(|| "{}".into());
+        self
+    }
+
     /// What the refusal means to the sender.
     pub fn kind(&self) -> RefusalKind {
         self.0.kind

@@ -14,7 +14,9 @@ mod event;
 pub mod index;
 pub mod json;
 mod key;
+pub mod limit;
 mod manifest;
+pub mod paging;
 #[doc(hidden)]
 pub mod runtime;
 mod table;
@@ -118,6 +120,11 @@ pub fn log(level: Level, message: impl AsRef<str>) {
 /// Unix microseconds, fixed for the length of an event.
 pub fn now() -> u64 {
     context::now()
+}
+
+/// As [`now`], in seconds. Each event has a later one than the last, and JSON carries it exactly.
+pub fn now_seconds() -> f64 {
+    now() as f64 / 1e6
 }
 
 /// A number that agents cannot predict.

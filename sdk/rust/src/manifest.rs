@@ -1,11 +1,12 @@
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::bindings::modhost::gateway::types::{self, Answer, EventSchema, Grant, Mode, Rewrite, SchemaRole};
 use crate::blobs::Blob;
 use crate::json::{self, Payload};
-use crate::{Emit, Event, Mod, Result};
+use crate::{Emit, Error, Event, Mod, Result};
 
 pub(crate) type Handler<M> = Box<dyn Fn(&M, &Event) -> Result<Verdict>>;
 
@@ -24,6 +25,20 @@ struct LazySchema {
     role: SchemaRole,
     payload: fn() -> String,
     answer: Option<fn() -> String>,
+    /// A field that the payload must have besides those of its type, and its one value.
+    tag: Option<(&'static str, &'static str)>,
+}
+
+impl LazySchema {
+    fn payload(&self) -> String {
+        let text = (self.payload)();
+        let Some((field, value)) = self.tag else { return text };
+        let mut schema: Value = serde_json::from_str(&text).unwrap_or_default();
+        schema["properties"][field] = serde_json::json!({"type": "string", "const": value});
+        let others = schema["required"].as_array().into_iter().flatten().cloned();
+        schema["required"] = others.chain([field.into()]).collect();
+        schema.to_string()
+    }
 }
 
 /// What a mod subscribes to, emits and needs. Schemas are derived from the handlers' types.
@@ -35,6 +50,7 @@ pub struct Manifest<M> {
     schemas: Vec<LazySchema>,
     pub(crate) handlers: Vec<Handler<M>>,
     pub(crate) tools: Vec<Tool<M>>,
+    pub(crate) shape_refusal: fn(&Event, Error) -> Error,
 }
 
 impl<M: Mod> Manifest<M> {
@@ -51,7 +67,13 @@ impl<M: Mod> Manifest<M> {
             grants: Vec::new(),
             entry_points: Vec::new(),
         };
-        let mut manifest = Self { declared, schemas: Vec::new(), handlers: Vec::new(), tools: Vec::new() };
+        let mut manifest = Self {
+            declared,
+            schemas: Vec::new(),
+            handlers: Vec::new(),
+            tools: Vec::new(),
+            shape_refusal: |_, error| error,
+        };
         M::describe(&mut manifest);
         manifest
     }
@@ -60,7 +82,7 @@ impl<M: Mod> Manifest<M> {
         let events = self.schemas.iter().map(|schema| EventSchema {
             name: schema.name.clone(),
             role: schema.role,
-            payload: (schema.payload)(),
+            payload: schema.payload(),
             answer: schema.answer.map(|make| make()),
         });
         let tools = self.tools.iter().map(|tool| types::EntryPoint {
@@ -138,9 +160,26 @@ impl<M: Mod> Manifest<M> {
         self.tools.push(Tool { name: name.into(), description: description.into(), input: P::schema, to_event });
     }
 
+    /// Offers a tool whose arguments, written back as JSON, are the payload of one event.
+    pub fn request_tool<P: Payload + Serialize>(&mut self, name: &str, event_name: &'static str, description: &str) {
+        self.tool(name, description, move |_, arguments: P| Ok(crate::emit(event_name, &arguments)));
+    }
+
     /// Describes a request that an intercept parses and answers by itself.
     pub fn accepts<P: Payload, A: JsonSchema>(&mut self, name: &str) {
         self.add_schema(name, SchemaRole::Request, P::schema, Some(written_schema::<A>));
+    }
+
+    /// As [`Manifest::accepts`], for a request that must also have `field` set to `value`.
+    pub fn accepts_tagged<P: Payload, A: JsonSchema>(&mut self, name: &str, field: &'static str, value: &'static str) {
+        let (role, answer) = (SchemaRole::Request, Some(written_schema::<A> as fn() -> String));
+        self.schemas.push(LazySchema {
+            name: name.into(),
+            role,
+            payload: P::schema,
+            answer,
+            tag: Some((field, value)),
+        });
     }
 
     /// Describes an event that the mod emits.
@@ -151,6 +190,11 @@ impl<M: Mod> Manifest<M> {
     /// Declares a typed channel: whoever sends this event, the host refuses a payload that does not fit.
     pub fn declares<P: Payload>(&mut self, name: &str) {
         self.add_schema(name, SchemaRole::Declared, P::schema, None);
+    }
+
+    /// Passes every handler's refusal through this function, those of payloads that do not parse included.
+    pub fn shape_refusals(&mut self, shape: fn(&Event, Error) -> Error) {
+        self.shape_refusal = shape;
     }
 
     /// Asks for the grant behind [`crate::Emit::as_sender`] and [`crate::Emit::as_network`].
@@ -169,7 +213,7 @@ impl<M: Mod> Manifest<M> {
     }
 
     fn add_schema(&mut self, name: &str, role: SchemaRole, payload: fn() -> String, answer: Option<fn() -> String>) {
-        self.schemas.push(LazySchema { name: name.into(), role, payload, answer });
+        self.schemas.push(LazySchema { name: name.into(), role, payload, answer, tag: None });
     }
 
     fn subscribe<P: Payload>(

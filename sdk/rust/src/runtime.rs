@@ -39,7 +39,10 @@ impl<E: Exported> Guest for E {
     fn on_event(handler: u32, event: types::Event) -> types::Verdict {
         let verdict =
             E::with(|runtime| match (runtime.loaded.get(), runtime.manifest.handlers.get(handler as usize)) {
-                (Some(loaded), Some(handler)) => handler(loaded, &Event(event)),
+                (Some(loaded), Some(handler)) => {
+                    let event = Event(event);
+                    handler(loaded, &event).map_err(|error| (runtime.manifest.shape_refusal)(&event, error))
+                }
                 _ => Err(Error::internal(format!("handler {handler} is not loaded"))),
             });
         verdict.map_or_else(|error| types::Verdict::Reject(error.0), |verdict| verdict.0)

@@ -5,9 +5,11 @@
 
 mod ordered;
 mod restricted;
+mod search;
 mod tree;
 mod view;
 
 pub use ordered::{Ordered, SortKey};
 pub use restricted::{Access, Restricted};
+pub use search::{Document, Hit, Place, Search};
 pub use view::{Order, View};

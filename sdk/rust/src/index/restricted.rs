@@ -25,9 +25,14 @@ impl Access<'_> {
         Ok(())
     }
 
+    /// Whether every agent of this group may see the item.
+    pub fn is_open_to(self, group: &str) -> bool {
+        self.groups.is_empty() || self.groups.iter().any(|allowed| allowed == group)
+    }
+
     /// Refuses an agent that may not see the item, with the `error_code` that OpenAgents clients know.
     pub fn admit(self, reader: &Agent) -> Result {
-        if self.groups.is_empty() || reader.id == self.owner || self.groups.contains(&reader.group) {
+        if reader.id == self.owner || self.is_open_to(&reader.group) {
             return Ok(());
         }
         let message = "this is limited to groups that you are not in";
