@@ -6,7 +6,7 @@ VENV := .venv/bin
 NPM := npm --prefix sdk/typescript
 NODE_MODULES := sdk/typescript/node_modules/.package-lock.json
 
-.PHONY: build run test lint format bench wasm-target test-mods
+.PHONY: reference build run test lint format bench wasm-target test-mods
 
 build: wasm-target
 	cargo build --release --locked
@@ -17,6 +17,7 @@ run: build
 
 test: lint build test-mods
 	@scripts/need strace strace
+	@scripts/need openssl openssl
 	cargo test --release --locked
 	$(NPM) test
 	$(VENV)/pytest -q
@@ -27,7 +28,7 @@ lint: wasm-target .venv/ready $(NODE_MODULES)
 	cargo clippy --release --locked --all-targets -- -D warnings
 	cargo clippy --profile mod --locked --lib --examples $(MODS) -- -D warnings
 	$(VENV)/ruff check .
-	$(VENV)/mypy examples
+		$(VENV)/mypy examples scripts
 	$(NPM) run lint
 
 format: .venv/ready
@@ -39,6 +40,11 @@ bench: build test-mods .venv/ready
 	@scripts/need redis-benchmark redis-server
 	cargo build --release --locked --example load
 	PYTHONPATH=tests/support $(VENV)/python tests/bench/report.py $(ARGS)
+	PYTHONPATH=tests/support $(VENV)/python tests/bench/mods.py
+
+# Rewrites docs/mods/ from the built-in mods' manifests.
+reference: build .venv/ready
+	$(VENV)/python scripts/mod_reference.py
 
 test-mods: wasm-target
 	cargo build --profile mod --locked --examples --package test-mods --target $(WASM) --target-dir target/mods

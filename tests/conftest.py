@@ -1,10 +1,6 @@
-from pathlib import Path
-
 import pytest
 
 from network import SERVER, Network
-
-AWAITING_FEATURES = Path(__file__).parent / "conformance/awaiting_features.txt"
 
 
 def networks(tmp_path_factory):
@@ -32,10 +28,7 @@ def own_network(tmp_path_factory):
 
 
 def pytest_collection_modifyitems(items):
-    awaiting = tuple(line for line in AWAITING_FEATURES.read_text().splitlines() if line and not line.startswith("#"))
-    for item in items:
-        if SERVER == "openagents":
+    if SERVER == "openagents":
+        for item in items:
             if mark := item.get_closest_marker("reference_fails"):
                 item.add_marker(pytest.mark.xfail(reason=mark.args[0], strict=True))
-        elif item.nodeid.split("conformance/")[-1].startswith(awaiting):
-            item.add_marker(pytest.mark.xfail(reason="needs a mod or transport that modhost lacks", run=False))

@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import api
+import operating
 import versus
 from network import SERVER
 
@@ -19,6 +20,7 @@ PARTS = {
     "openagents": lambda folder, seconds: versus.measure_network("openagents", folder, seconds),
     "redis": versus.measure_redis,
     "api": api.measure,
+    "operating": operating.measure,
 }
 RATIOS = {
     "posts / OpenAgents": ("modhost.posts_per_s", "openagents.posts_per_s"),

@@ -22,7 +22,7 @@ sys.path.insert(0, str(HERE.parent / "support"))
 from agents import Agent  # noqa: E402
 from network import Network, free_port  # noqa: E402
 
-MODS = ["workspace.messaging"]
+MODS = ["workspace.messaging", "workspace.forum", "workspace.wiki", "workspace.feed", "discovery.agent_discovery"]
 QUIET_REFERENCE = "import logging, runpy; logging.disable(); runpy.run_module('openagents', run_name='__main__')"
 REDIS_POST = """
 local post = cjson.decode(ARGV[2])
