@@ -9,6 +9,7 @@ mod reactions;
 mod request;
 mod sending;
 mod threads;
+mod tools;
 
 use modhost_sdk::json::Whole;
 use modhost_sdk::{Error, Load, Manifest, Mod, Result};
@@ -44,6 +45,7 @@ impl Mod for Messaging {
         channels::describe(manifest);
         reactions::describe(manifest);
         files::describe(manifest);
+        tools::describe(manifest);
     }
 
     fn load(config: Self, _: Load) -> Result<Self> {

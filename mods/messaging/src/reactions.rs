@@ -16,7 +16,7 @@ pub const COUNTS: Table<(String, u64), Counts> = Table::new("reactions");
 const GIVEN: Table<(String, String, String), ()> = Table::new("reacted");
 
 const NOTIFICATION: &str = "thread.reaction.notification";
-const TYPES: [&str; 20] = [
+pub const TYPES: [&str; 20] = [
     "+1",
     "-1",
     "like",
@@ -54,7 +54,7 @@ pub fn describe(manifest: &mut Manifest<Messaging>) {
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Action {
+pub enum Action {
     Add,
     Remove,
 }

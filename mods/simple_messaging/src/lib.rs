@@ -1,5 +1,7 @@
 //! The core routes direct messages by itself. This mod gives unaddressed broadcasts their audience.
 
+mod tools;
+
 use modhost_sdk::json::{self, Any, Object};
 use modhost_sdk::{Error, Event, Load, Manifest, Mod, Result, Target, Verdict, Visibility, emit};
 use schemars::JsonSchema;
@@ -19,6 +21,7 @@ impl Mod for SimpleMessaging {
         manifest.shows_source();
         manifest.intercept("agent.broadcast_message.*", |_, event, Any| broadcast(event));
         manifest.intercept("simple_messaging.*", |_, event, Any| refuse_file_request(event));
+        tools::describe(manifest);
     }
 
     fn load(_: NoConfig, _: Load) -> Result<Self> {

@@ -4,11 +4,16 @@ mod requests;
 mod tasks;
 
 use modhost_sdk::{Event, Load, Manifest, Mod, Result, Target, Visibility, emit};
+use requests::{Assign, Close, List};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tasks::{Task, TaskNews};
 
 modhost_sdk::export!(TaskTracker);
+
+const LIST: &str = "task_tracker.list";
+const ASSIGN: &str = "task_tracker.assign";
+const CLOSE: &str = "task_tracker.close";
 
 #[derive(Deserialize, JsonSchema)]
 struct TaskTracker {
@@ -32,12 +37,21 @@ impl Mod for TaskTracker {
 
     fn describe(manifest: &mut Manifest<Self>) {
         manifest.listen("channel.message.posted", Self::spot_todo);
-        manifest.answer("task_tracker.list", Self::list);
-        manifest.answer("task_tracker.assign", Self::assign);
-        manifest.answer("task_tracker.close", Self::close);
+        manifest.answer(LIST, Self::list);
+        manifest.answer(ASSIGN, Self::assign);
+        manifest.answer(CLOSE, Self::close);
         for name in ["task.created", "task.assigned", "task.closed"] {
             manifest.emits::<TaskNews>(name);
         }
+        manifest.tool(
+            "list_tracked_tasks",
+            "List the tasks made from `TODO:` posts, oldest first.",
+            |_, list: List| Ok(emit(LIST, &list)),
+        );
+        manifest.tool("assign_tracked_task", "Give an open task to a member of its channel.", |_, assign: Assign| {
+            Ok(emit(ASSIGN, &assign))
+        });
+        manifest.tool("close_tracked_task", "Mark an open task as done.", |_, close: Close| Ok(emit(CLOSE, &close)));
     }
 
     fn load(config: Self, _: Load) -> Result<Self> {

@@ -12,7 +12,7 @@ const DEFAULT_LIMIT: u64 = 100;
 const MAX_LIMIT: u64 = 500;
 const MAX_OFFSET: u64 = 10_000;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct List {
     channel: Option<String>,
     status: Option<Status>,
@@ -33,13 +33,13 @@ pub struct Listing {
     next: Option<u64>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Assign {
     task_id: Whole,
     assignee: String,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Close {
     task_id: Whole,
 }
