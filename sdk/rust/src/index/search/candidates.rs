@@ -37,6 +37,12 @@ impl Allowance {
 
 /// In ascending order of id.
 pub fn find(postings: &Postings, query: &str) -> Result<Vec<Candidate>> {
+    let mut found = by_terms(postings, query)?;
+    let complete = gather(postings.of(terms::ANYTHING), |_| None, &mut Allowance(MAX_ROWS), &mut found)?;
+    complete.then(|| merged(found)).ok_or_else(too_broad)
+}
+
+fn by_terms(postings: &Postings, query: &str) -> Result<Vec<Candidate>> {
     let whole = match terms::words(query).next() {
         Some((_, text)) if text == query => Clue::Letters { text, starts_word: false, ends_word: false },
         _ if terms::is_gram(query) => Clue::Gram(query),

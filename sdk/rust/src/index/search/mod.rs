@@ -5,7 +5,8 @@
 //! other query is checked against the documents that hold its rarest parts.
 //!
 //! The newest few documents wait unfiled and are searched directly. Filing them together writes one row
-//! for each term that they share.
+//! for each term that they share. A document too varied to file in time, such as a long run of base64,
+//! is also searched directly, by every query.
 
 mod candidates;
 mod hit;
@@ -22,8 +23,6 @@ use crate::{Cell, Error, Result, Table};
 
 const TEXTS: &str = "text";
 const MAX_WAITING_BYTES: usize = 32 << 10;
-/// Keeps the filing of one document within a call's time. Prose stays far below it.
-const MAX_ROWS_PER_DOCUMENT: usize = 60_000;
 /// What one search may read of the documents themselves.
 const MAX_CHECKED_BYTES: usize = 48 << 20;
 /// Fetching a document costs about as much as reading this many bytes of it.
@@ -66,15 +65,9 @@ impl Search {
         Self { texts: Table::new(name), waiting: Cell::new(name), postings: Postings::new(name) }
     }
 
-    /// Adds a document, or replaces the one with this id. Refuses one that is too varied to file in time.
+    /// Adds a document, or replaces the one with this id.
     pub fn put(&self, id: u64, document: Document) -> Result {
         let text = Text::of(document);
-        // A byte starts at most two grams and one ending, and is part of at most one word.
-        if text.bytes() * 4 > MAX_ROWS_PER_DOCUMENT && text.rows() > MAX_ROWS_PER_DOCUMENT {
-            return Err(Error::too_large(format!(
-                "the text has over {MAX_ROWS_PER_DOCUMENT} distinct parts of words to index; split it"
-            )));
-        }
         let mut waiting = self.waiting.get()?.unwrap_or_default();
         if id < waiting.from {
             self.refile(id, &text)?;

@@ -96,6 +96,7 @@ fn section(kind: Kind) -> &'static str {
         Kind::Gram => "gram",
         Kind::Word => "word",
         Kind::Piece => "piece",
+        Kind::Anything => "anything",
     }
 }
 

@@ -11,6 +11,8 @@ const MIN_WORD_CHARS: usize = 3;
 /// Longer runs, such as digests, seldom come twice, so they stay out of the vocabulary.
 const MAX_WORD_CHARS: usize = 32;
 const PIECE_CHARS: usize = 12;
+/// Keeps the replacement of one document by another well within a call's time.
+const MAX_ROWS_PER_DOCUMENT: usize = 30_000;
 /// From here up are the scripts that put no spaces between words. Pairs of characters find those.
 const FIRST_UNSPACED: char = '\u{2e80}';
 
@@ -22,9 +24,13 @@ pub enum Kind {
     Word,
     /// What follows one position in a run that is too long to be a word.
     Piece,
+    /// Stands in for all the terms of a document that has too many.
+    Anything,
 }
 
 pub type Term<'a> = (Kind, &'a str);
+
+pub const ANYTHING: Term = (Kind::Anything, "");
 
 /// A document in lower case.
 #[derive(Default, Serialize, Deserialize)]
@@ -63,14 +69,16 @@ impl Text {
         for tag in &self.tags {
             each_term(tag, |_, term| add(term, Hit::new(Place::Nowhere, 0, true)));
         }
+        if terms.keys().map(most_rows).sum::<usize>() > MAX_ROWS_PER_DOCUMENT {
+            return HashMap::from([(ANYTHING, Hit::new(Place::Nowhere, 1, false))]);
+        }
         terms
     }
+}
 
-    /// The most rows that filing it can write.
-    pub fn rows(&self) -> usize {
-        let rows = |(kind, term): Term| 1 + if kind == Kind::Word { suffixes(term).count() } else { 0 };
-        self.terms().into_keys().map(rows).sum()
-    }
+/// A word that is new also enters the vocabulary.
+fn most_rows(&(kind, term): &Term) -> usize {
+    1 + if kind == Kind::Word { suffixes(term).count() } else { 0 }
 }
 
 fn each_term<'a>(text: &'a str, mut visit: impl FnMut(usize, Term<'a>)) {
