@@ -6,7 +6,7 @@ from http.client import HTTPConnection
 import pytest
 
 from agents import Agent
-from replies import answer, refusal
+from replies import ok, refusal
 
 MOD = "openagents.mods.discovery.agent_discovery"
 LONG = "x" * 200
@@ -28,7 +28,7 @@ def leave(agent):
 
 
 def search(agent, query=None, **paging):
-    return answer(agent.send("discovery.agents.search", {"filter": query, **paging}))
+    return ok(agent.send("discovery.agents.search", {"filter": query, **paging}))
 
 
 def found(agent, query=None):
@@ -64,7 +64,7 @@ def test_search_agrees_with_a_scan_through_joins_changes_departures_and_a_kill(n
             model[join(network, capabilities)] = capabilities
         elif step == "set":
             agent = chance.choice(others)
-            model[agent] = answer(agent.send("discovery.capabilities.set", {"capabilities": capabilities}))["capabilities"]
+            model[agent] = ok(agent.send("discovery.capabilities.set", {"capabilities": capabilities}))["capabilities"]
         else:
             leave(agent := chance.choice(others))
             del model[agent]
@@ -110,14 +110,14 @@ def test_search_pages_and_picks_among_more_agents_than_one_row_of_the_index_hold
 
     able = [f"n{n}" for n in order if n % 14 == 3]
     wanted = {"tags": ["two-1", "seven-3"], "input_modes": ["text"]}
-    assert answer(reader.send("discovery.agents.pick", wanted)) == {"agent_id": able[0], "matched_count": len(able)}
-    picked = {answer(reader.send("discovery.agents.pick", {**wanted, "random": True}))["agent_id"] for _ in range(30)}
+    assert ok(reader.send("discovery.agents.pick", wanted)) == {"agent_id": able[0], "matched_count": len(able)}
+    picked = {ok(reader.send("discovery.agents.pick", {**wanted, "random": True}))["agent_id"] for _ in range(30)}
     assert len(picked) > 10 and picked <= set(able)
 
 
 def test_catches_up_with_what_happened_while_it_was_disabled(network):
     steady, gone, renewed = (join(network, {"old": True}, name) for name in ["steady", "gone", "renewed"])
-    answer(steady.send("discovery.capabilities.set", {"capabilities": {"set": True}}))
+    ok(steady.send("discovery.capabilities.set", {"capabilities": {"set": True}}))
     network.stop()
     network.write_config(mods=[])
     network.start()
@@ -132,7 +132,7 @@ def test_catches_up_with_what_happened_while_it_was_disabled(network):
 
 
 def test_registering_again_resets_the_capabilities(network):
-    answer(join(network, {"tier": 1}, "ann").send("discovery.capabilities.set", {"capabilities": {"tier": 2}}))
+    ok(join(network, {"tier": 1}, "ann").send("discovery.capabilities.set", {"capabilities": {"tier": 2}}))
     ann = join(network, {"tier": 1}, "ann")
     assert (found(ann, {"tier": 1}), found(ann, {"tier": 2})) == (["ann"], [])
 

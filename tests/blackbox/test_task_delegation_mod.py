@@ -4,7 +4,7 @@ import time
 import pytest
 
 from agents import Agent
-from replies import answer, refusal
+from replies import ok, refusal
 
 MOD = "openagents.mods.coordination.task_delegation"
 MIB = 1 << 20
@@ -20,11 +20,11 @@ def ask(agent, name, **fields):
 
 
 def delegate(boss, worker, description="Work", **fields):
-    return answer(ask(boss, "delegate", assignee_id=worker.id, description=description, **fields))["task_id"]
+    return ok(ask(boss, "delegate", assignee_id=worker.id, description=description, **fields))["task_id"]
 
 
 def stored(agent, task):
-    return answer(ask(agent, "get", task_id=task))
+    return ok(ask(agent, "get", task_id=task))
 
 
 def test_lists_agree_with_a_scan(network):
@@ -34,14 +34,14 @@ def test_lists_agree_with_a_scan(network):
         (boss, worker), step = chance.choices(agents, k=2), chance.choice(list(steps))
         task = delegate(boss, worker)
         if step:
-            answer(ask(boss if step == "cancel" else worker, step, task_id=task))
+            ok(ask(boss if step == "cancel" else worker, step, task_id=task))
         tasks.insert(0, (task, steps[step], {"delegated_by_me": [boss], "assigned_to_me": [worker], "all": [boss, worker]}))
     for _ in range(150):
         agent, role = chance.choice(agents), chance.choice(["delegated_by_me", "assigned_to_me", "all"])
         statuses = chance.choices([*steps.values(), "input-required"], k=chance.randint(0, 3))
         offset, limit = chance.choice([0, 3, 60]), chance.randint(0, 30)
         expected = [task for task, status, parties in tasks if agent in parties[role] and (not statuses or status in statuses)]
-        page = answer(ask(agent, "list", filter={"role": role, "status": statuses}, offset=offset, limit=float(limit)))
+        page = ok(ask(agent, "list", filter={"role": role, "status": statuses}, offset=offset, limit=float(limit)))
         assert [task["task_id"] for task in page["tasks"]] == expected[offset : offset + limit]
         assert (page["total_count"], page["has_more"]) == (len(expected), offset + limit < len(expected))
 
@@ -60,7 +60,7 @@ def test_a_fraction_of_a_second_is_kept_and_reports_do_not_extend_it(network):
 def test_deadlines_and_timeouts_outlast_a_kill(network):
     boss, worker = Agent(network), Agent(network)
     overdue, finished, patient = (delegate(boss, worker, timeout_seconds=seconds) for seconds in [1, 1, 600])
-    answer(ask(worker, "complete", task_id=finished))
+    ok(ask(worker, "complete", task_id=finished))
     network.kill()
     time.sleep(1)
     network.start()
@@ -93,7 +93,7 @@ def test_an_assignee_is_one_local_agent(network):
     for assignee in [network.url, "a2a:remote", "group:guest", "channel:general"]:
         assert "local only" in refusal(ask(boss, "delegate", assignee_id=assignee, description="Work"))
         assert "local only" in refusal(ask(boss, "route", fallback_assignee_id=assignee, description="Work", capability_description="any"))
-    answer(ask(boss, "delegate", assignee_id="broadcast", description="Private"))
+    ok(ask(boss, "delegate", assignee_id="broadcast", description="Private"))
     assert bystander.poll() == []
 
 
@@ -115,10 +115,10 @@ def test_routing_reads_each_place_that_names_a_capability(network):
         ({"input_modes": ["text"]}, ("plain", 2)),
         ({"tags": ["fast"], "output_modes": ["text"]}, ("other", 1)),
     ]:
-        routed = answer(ask(boss, "route", description="Work", required_capabilities=required, fallback_assignee_id="nobody"))
+        routed = ok(ask(boss, "route", description="Work", required_capabilities=required, fallback_assignee_id="nobody"))
         assert (routed["assignee_id"], routed["matched_count"]) == expected, required
     anyone = {"description": "Work", "required_capabilities": {"skills": ["sum"]}}
-    assert {answer(ask(boss, "route", **anyone, selection_strategy="random"))["assignee_id"] for _ in range(60)} == set(offers)
+    assert {ok(ask(boss, "route", **anyone, selection_strategy="random"))["assignee_id"] for _ in range(60)} == set(offers)
     assert "No agents" in refusal(ask(boss, "route", **anyone, capability_description="Good with sums"))
 
 
@@ -126,7 +126,7 @@ def test_without_discovery_a_route_goes_to_the_fallback(own_network):
     boss = Agent(own_network([MOD]), metadata={"capabilities": {"skills": ["sum"]}})
     request = {"description": "Work", "required_capabilities": {"skills": ["sum"]}}
     assert "No agents" in refusal(ask(boss, "route", **request))
-    assert answer(ask(boss, "route", **request, fallback_assignee_id="spare"))["assignee_id"] == "spare"
+    assert ok(ask(boss, "route", **request, fallback_assignee_id="spare"))["assignee_id"] == "spare"
 
 
 def test_what_is_too_large_or_mistyped_is_refused_by_name(network):
@@ -144,16 +144,16 @@ def test_what_is_too_large_or_mistyped_is_refused_by_name(network):
         ("offset", ask(agent, "list", offset=-1)),
     ]:
         assert refusal(reply).startswith(field)
-    assert [task["status"] for task in answer(ask(agent, "list"))["tasks"]] == ["submitted"]
+    assert [task["status"] for task in ok(ask(agent, "list"))["tasks"]] == ["submitted"]
 
 
 def test_the_fullest_task_can_still_be_completed_and_read(network):
     agent, text = Agent(network), "x" * (4 * MIB - 100)
     task = delegate(agent, agent, payload={"text": text})
     for _ in range(2):
-        answer(ask(agent, "report", task_id=task, progress={"message": text}))
+        ok(ask(agent, "report", task_id=task, progress={"message": text}))
     assert "at most" in refusal(ask(agent, "report", task_id=task, progress={"message": text}))
-    answer(ask(agent, "complete", task_id=task, result=text))
+    ok(ask(agent, "complete", task_id=task, result=text))
     full = stored(agent, task)
     assert (len(full["history"]), full["artifacts"][0]["parts"][0]["text"] == text) == (3, True)
 
@@ -162,5 +162,5 @@ def test_a_page_of_long_descriptions_ends_early_and_says_so(network):
     agent = Agent(network)
     for _ in range(17):
         delegate(agent, agent, description="x" * (MIB // 4))
-    page = answer(ask(agent, "list"))
+    page = ok(ask(agent, "list"))
     assert (len(page["tasks"]), page["total_count"], page["has_more"]) == (16, 17, True)
