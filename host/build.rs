@@ -23,7 +23,11 @@ fn main() {
 
     println!("cargo::rerun-if-changed=proto");
     let service = protox::compile(["agent_service.proto"], ["proto"]).expect("the gRPC interface is valid");
-    tonic_prost_build::configure().build_client(false).btree_map(".").compile_fds(service).expect("OUT_DIR is writable");
+    tonic_prost_build::configure()
+        .build_client(false)
+        .btree_map(".")
+        .compile_fds(service)
+        .expect("OUT_DIR is writable");
 
     let mods = built_in_mods(&root);
     let mut build = cargo(&root);

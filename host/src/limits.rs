@@ -77,6 +77,8 @@ pub const KICK_BAN: Duration = Duration::from_secs(60);
 /// A reader further behind than this catches up from the log.
 pub const READER_QUEUE_EVENTS: usize = 4_096;
 pub const READER_QUEUE_BYTES: usize = 8 * MIB;
+/// An agent that has not polled for this long is no longer listening, and catches up from the log.
+pub const POLLER_ABSENCE: Duration = Duration::from_secs(10);
 pub const POLL_EVENTS: usize = 10_000;
 pub const PAGE_EVENTS: usize = 10_000;
 pub const LONG_POLL: Duration = Duration::from_secs(300);

@@ -45,8 +45,7 @@ class Bench:
             while self.items < size and time.monotonic() < deadline:
                 self.add_one()
         elif hasattr(workload, "registration"):
-            # One place is the sender's own.
-            while self.items < size - 1:
+            while self.items < size:
                 self.add_one()
         else:
             client = Client(self.network, self.agent.id, secret=self.agent.secret)
@@ -54,7 +53,9 @@ class Bench:
                 results = client.send_all([event(*workload.write(n)) for n in range(start, min(start + 1_000, size))])
                 assert all(result["success"] for result in results), results[-1]
             self.items = size
-        os.sync()
+                os.sync()
+        # Agents that have only just registered count as listening, and each is given every broadcast.
+        time.sleep(11 if hasattr(workload, "registration") and self.network.server != "openagents" else 0)
 
     def add_one(self):
         if hasattr(self.workload, "registration"):

@@ -212,3 +212,15 @@ def test_blobs_that_no_commit_names_are_swept_at_start(own_network):
     network.crash()
     assert len(list((network.data / "blobs").iterdir())) == 1
     assert agent.send("thread.file.download", {"file_id": file_id})["data"]["content"] == "aGk="
+
+
+def test_an_agent_that_stops_polling_for_a_while_misses_nothing_saved(own_network):
+    network = own_network()
+    sender, absent = Client(network), Agent(network)
+    sender.send("demo.before", {}, "agent:broadcast")
+    time.sleep(10.5)
+    sender.send("demo.unsaved", {}, "agent:broadcast", save=False)
+    sender.send("demo.after", {}, "agent:broadcast")
+    assert [event["event_name"] for event in absent.poll()] == ["demo.before", "demo.after"]
+    sender.send("demo.unsaved", {}, "agent:broadcast", save=False)
+    assert [event["event_name"] for event in absent.poll()] == ["demo.unsaved"]

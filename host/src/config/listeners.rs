@@ -126,7 +126,10 @@ impl Config {
             let serves = |own, flag| kind == own || (kind == TransportKind::Http && super::is_set(flag));
             let mcp_path = config.endpoint.filter(|_| kind == TransportKind::Mcp).unwrap_or("/mcp".into());
             let is_plain = |each: char| each.is_ascii_alphanumeric() || "/-_.".contains(each);
-            ensure!(mcp_path.starts_with('/') && mcp_path.chars().all(is_plain), "the endpoint of the mcp transport must be a path such as /mcp");
+            ensure!(
+                mcp_path.starts_with('/') && mcp_path.chars().all(is_plain),
+                "the endpoint of the mcp transport must be a path such as /mcp"
+            );
             listeners.push(Listener {
                 mcp_path: serves(TransportKind::Mcp, config.serve_mcp).then_some(mcp_path),
                 a2a: serves(TransportKind::A2a, config.serve_a2a).then(|| A2a {
@@ -145,9 +148,14 @@ impl Config {
             });
         }
         // An `a2a` entry also describes and protects the A2A that the HTTP port serves, unless that says otherwise.
-        if let Some(own) = listeners.iter().find(|listener| listener.kind == TransportKind::A2a).and_then(|listener| listener.a2a.clone()) {
+        if let Some(own) = listeners
+            .iter()
+            .find(|listener| listener.kind == TransportKind::A2a)
+            .and_then(|listener| listener.a2a.clone())
+        {
             for served in listeners.iter_mut().filter_map(|listener| listener.a2a.as_mut()) {
-                (served.agent, served.auth) = (served.agent.take().or(own.agent.clone()), served.auth.take().or(own.auth.clone()));
+                (served.agent, served.auth) =
+                    (served.agent.take().or(own.agent.clone()), served.auth.take().or(own.auth.clone()));
             }
         }
         Ok(listeners)

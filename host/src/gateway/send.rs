@@ -82,7 +82,8 @@ impl Gateway {
     /// Starts a file that an event will carry.
     pub fn start_upload(&self) -> Result<(Upload, File), Refusal> {
         self.require_room()?;
-        let upload = Upload { blobs: Arc::clone(&self.shared.ports.blobs), id: event::new_uuid(), size: 0, kept: false };
+        let upload =
+            Upload { blobs: Arc::clone(&self.shared.ports.blobs), id: event::new_uuid(), size: 0, kept: false };
         let file = upload.blobs.append(&upload.id).map_err(Refusal::storage)?;
         Ok((upload, file))
     }

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use fjall::config::CompressionPolicy;
+use fjall::config::{CompressionPolicy, PartitioningPolicy};
 use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, OwnedWriteBatch, PersistMode};
 
 use crate::gateway::ports::{Direction, Key, KeyRange, Space, Store, Visit, Write};
@@ -17,7 +17,7 @@ pub struct FjallStore {
 impl FjallStore {
     pub fn open(path: &Path) -> Result<Self> {
         // A restart replays the journals, so their size bounds its time and memory.
-        let database = Database::builder(path).cache_size(16 * MIB).max_journaling_size(64 * MIB).open()?;
+        let database = Database::builder(path).cache_size(48 * MIB).max_journaling_size(64 * MIB).open()?;
         let keyspaces = Space::ALL.iter().map(|space| {
             let (name, memtable) = match space {
                 Space::Host => ("host", 2 * MIB),
@@ -28,6 +28,10 @@ impl FjallStore {
             database.keyspace(name, || {
                 KeyspaceCreateOptions::default()
                     .max_memtable_size(memtable)
+                    // A whole table's filter or index can be too large for the cache, and would then be read
+                    // from disk again for every key.
+                    .filter_block_partitioning_policy(PartitioningPolicy::all(true))
+                    .index_block_partitioning_policy(PartitioningPolicy::all(true))
                     .data_block_compression_policy(CompressionPolicy::all(CompressionType::Lz4))
             })
         });

@@ -79,7 +79,13 @@ impl Service {
     /// The profile's, or else the one beside `network.yaml`.
     fn readme(&self) -> Option<String> {
         let directory = self.gateway.directory();
-        directory.settings().profile.as_ref().and_then(|profile| profile["readme"].as_str()).or(self.readme.as_deref()).map(Into::into)
+        directory
+            .settings()
+            .profile
+            .as_ref()
+            .and_then(|profile| profile["readme"].as_str())
+            .or(self.readme.as_deref())
+            .map(Into::into)
     }
 
     fn tls_for(&self, listener: &Listener) -> Option<Arc<ServerConfig>> {

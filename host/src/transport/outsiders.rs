@@ -28,13 +28,15 @@ impl Gate {
 
     pub fn admit(self, gateway: &Gateway, headers: &HeaderMap) -> Result<(), Refusal> {
         match self {
-            Self::Open if gateway.directory().access().requires_password => {
-                Err(Refusal::unauthenticated("this network requires a password, so this endpoint needs a token to be configured"))
-            }
+            Self::Open if gateway.directory().access().requires_password => Err(Refusal::unauthenticated(
+                "this network requires a password, so this endpoint needs a token to be configured",
+            )),
             Self::Open => Ok(()),
             Self::Token(token) if bearer(headers)?.is_some_and(|given| Digest::of(given) == token) => Ok(()),
             Self::Token(_) => Err(Refusal::unauthenticated("the bearer token is missing or wrong")),
-            Self::Shut => Err(Refusal::unauthenticated("this endpoint's token is empty on the server, so it is closed")),
+            Self::Shut => {
+                Err(Refusal::unauthenticated("this endpoint's token is empty on the server, so it is closed"))
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Tools, under the names and with the arguments that OpenAgents agents know.
 
-use modhost_sdk::json::{Payload, Whole};
+use modhost_sdk::json::Whole;
 use modhost_sdk::{Emit, Manifest, Result, emit};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,21 +13,16 @@ use crate::reading::{Filter, GET, Get, LIST, List};
 use crate::routing::{ROUTE, Route};
 
 pub fn describe(manifest: &mut Manifest<Delegation>) {
-    manifest.tool("delegate_task", "Hand a task to an agent that you name.", sends::<Delegate>(DELEGATE));
-    manifest.tool("route_task", "Hand a task to an agent that has the capabilities for it.", sends::<Route>(ROUTE));
-    manifest.tool("accept_task", "Start work on a task that you were given.", sends::<Accept>(ACCEPT));
-    manifest.tool("reject_task", "Decline a task that you were given.", sends::<Reject>(REJECT));
+    manifest.request_tool::<Delegate>("delegate_task", DELEGATE, "Hand a task to an agent that you name.");
+    manifest.request_tool::<Route>("route_task", ROUTE, "Hand a task to an agent that has the capabilities for it.");
+    manifest.request_tool::<Accept>("accept_task", ACCEPT, "Start work on a task that you were given.");
+    manifest.request_tool::<Reject>("reject_task", REJECT, "Decline a task that you were given.");
     manifest.tool("report_task_progress", "Tell the delegator how your task is going.", report);
-    manifest.tool("complete_task", "Finish your task and deliver its result.", sends::<Complete>(COMPLETE));
-    manifest.tool("fail_task", "Give up your task and say what went wrong.", sends::<Fail>(FAIL));
-    manifest.tool("cancel_task", "Withdraw an open task that you delegated.", sends::<Cancel>(CANCEL));
-    manifest.tool("get_task", "Read one of your tasks, with its reports and result.", sends::<Get>(GET));
+    manifest.request_tool::<Complete>("complete_task", COMPLETE, "Finish your task and deliver its result.");
+    manifest.request_tool::<Fail>("fail_task", FAIL, "Give up your task and say what went wrong.");
+    manifest.request_tool::<Cancel>("cancel_task", CANCEL, "Withdraw an open task that you delegated.");
+    manifest.request_tool::<Get>("get_task", GET, "Read one of your tasks, with its reports and result.");
     manifest.tool("list_tasks", "List the tasks that you delegated or were given, newest first.", list);
-}
-
-/// For a tool whose arguments are the request itself.
-fn sends<R: Payload + Serialize>(name: &'static str) -> impl Fn(&Delegation, R) -> Result<Emit> {
-    move |_, request| Ok(emit(name, &request))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -13,6 +13,9 @@ use crate::gateway::mods::{Usage, read_component};
 use crate::gateway::pipeline::{BlobRecord, Receipt};
 use crate::gateway::ports::{Direction, KeyRange, Ports, Space};
 
+/// Is given each key and value of a range.
+type Check<'a> = dyn FnMut(&[u8], &[u8]) -> Result<()> + 'a;
+
 #[derive(Debug, Default, Serialize)]
 pub struct Inventory {
     pub events: u64,
@@ -25,7 +28,7 @@ pub struct Inventory {
 /// Nothing may write meanwhile.
 pub fn verify(ports: &Ports, progress: &Progress) -> Result<Inventory> {
     let (store, mut found) = (&*ports.store, Inventory::default());
-    let each = |range: KeyRange, visit: &mut dyn FnMut(&[u8], &[u8]) -> Result<()>| {
+    let each = |range: KeyRange, visit: &mut Check| {
         store.scan(&range, Direction::Ascending, &mut |key, value| visit(key, value).map(ControlFlow::Continue))
     };
     let head: Head = commit::load(store, &keys::head())?.context("it holds no network")?;

@@ -1,13 +1,14 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::Notify;
 
 use super::Selector;
-use crate::event::{Name, Record, Seq};
+use crate::event::{Name, Polling, Record, Seq};
 use crate::gateway::commit::Commit;
 use crate::gateway::identity::{Agent, Change, Directory};
 use crate::gateway::visibility;
@@ -20,8 +21,23 @@ pub struct Hub {
     head: AtomicU64,
     /// Retention has dropped, or is about to drop, every event up to here.
     floor: AtomicU64,
-    /// By agent id, with readers that have no credentials under the empty name.
-    attached: Mutex<HashMap<Name, Vec<Arc<Tap>>>>,
+    attached: Mutex<Attached>,
+}
+
+/// By agent id, with readers that have no credentials under the empty name.
+type Taps = HashMap<Name, Vec<Arc<Tap>>>;
+
+/// Kept apart, since many events that every stream may see are in no inbox.
+#[derive(Default)]
+struct Attached {
+    streams: Taps,
+    inboxes: Taps,
+}
+
+impl Attached {
+    fn of(&mut self, tap: &Tap) -> &mut Taps {
+        if tap.is_inbox { &mut self.inboxes } else { &mut self.streams }
+    }
 }
 
 /// The hub's end of one reader.
@@ -29,6 +45,7 @@ pub(super) struct Tap {
     pub queue: Mutex<Queue>,
     pub wake: Notify,
     owner: Name,
+    is_inbox: bool,
 }
 
 pub(super) struct Queue {
@@ -37,6 +54,7 @@ pub(super) struct Queue {
     pub bytes: usize,
     /// While it is attached, it has been given every record of interest above this.
     pub complete_after: Option<Seq>,
+    pub last_read: Instant,
 }
 
 #[derive(Clone)]
@@ -75,13 +93,19 @@ impl Interest {
 impl Tap {
     pub fn new(interest: Interest) -> Arc<Self> {
         let owner = interest.agent().map(|agent| agent.id.clone()).unwrap_or_default();
-        let queue = Queue { interest, records: VecDeque::new(), bytes: 0, complete_after: None };
-        Arc::new(Self { queue: Mutex::new(queue), wake: Notify::new(), owner })
+        let is_inbox = matches!(interest, Interest::Inbox(_));
+        let queue =
+            Queue { last_read: Instant::now(), interest, records: VecDeque::new(), bytes: 0, complete_after: None };
+        Arc::new(Self { queue: Mutex::new(queue), wake: Notify::new(), owner, is_inbox })
     }
 
     /// Queues the records that the reader wants. False if it has fallen behind and must be detached.
-    fn offer<'a>(&self, records: impl Iterator<Item = &'a Arc<Record>>, directory: &Directory) -> bool {
+    fn offer<'a>(&self, records: impl Iterator<Item = &'a Arc<Record>>, directory: &Directory, now: Instant) -> bool {
         let mut queue = self.queue.lock();
+        if self.is_inbox && now.duration_since(queue.last_read) > limits::POLLER_ABSENCE {
+            queue.fall_behind();
+            return false;
+        }
         let mut has_news = false;
         for record in records {
             if !queue.interest.wants(record, directory) {
@@ -89,11 +113,7 @@ impl Tap {
             }
             has_news = true;
             if queue.is_full() && queue.complete_after.is_some() {
-                // The log has the saved ones. A reader that never returns then holds next to nothing.
-                queue.records.retain(|record| !record.event.saved);
-                queue.records.shrink_to_fit();
-                queue.bytes = queue.records.iter().map(|record| record.weight()).sum();
-                queue.complete_after = None;
+                queue.fall_behind();
             }
             if !queue.is_full() && (queue.complete_after.is_some() || !record.event.saved) {
                 queue.bytes += record.weight();
@@ -110,6 +130,14 @@ impl Tap {
 }
 
 impl Queue {
+    /// The log has the saved records, so a reader that never returns holds next to nothing.
+    fn fall_behind(&mut self) {
+        self.records.retain(|record| !record.event.saved);
+        self.records.shrink_to_fit();
+        self.bytes = self.records.iter().map(|record| record.weight()).sum();
+        self.complete_after = None;
+    }
+
     fn is_full(&self) -> bool {
         self.records.len() >= limits::READER_QUEUE_EVENTS || self.bytes >= limits::READER_QUEUE_BYTES
     }
@@ -150,17 +178,20 @@ impl Hub {
         }
         let directory = self.directory.read();
         let mut attached = self.attached.lock();
-        for change in &commit.changes {
-            if let Change::Agent(id, _) = change {
-                retain(&mut attached, id, |tap| {
-                    let is_valid = tap.queue.lock().interest.is_valid(&directory);
-                    tap.wake.notify_one();
-                    is_valid
-                });
+        let Attached { streams, inboxes } = &mut *attached;
+        for (taps, are_inboxes) in [(streams, false), (inboxes, true)] {
+            for change in &commit.changes {
+                if let Change::Agent(id, _) = change {
+                    retain(taps, id, |tap| {
+                        let is_valid = tap.queue.lock().interest.is_valid(&directory);
+                        tap.wake.notify_one();
+                        is_valid
+                    });
+                }
             }
-        }
-        if !attached.is_empty() {
-            fan_out(&commit.records, &mut attached, &directory);
+            if !taps.is_empty() {
+                fan_out(&commit.records, taps, are_inboxes, &directory);
+            }
         }
         if is_durable {
             self.head.store(commit.head.seq, Ordering::Release);
@@ -173,21 +204,21 @@ impl Hub {
         let (mut queue, head) = (tap.queue.lock(), self.head());
         change(&mut queue);
         if queue.complete_after.replace(head).is_none() {
-            attached.entry(tap.owner.clone()).or_default().push(Arc::clone(tap));
+            attached.of(tap).entry(tap.owner.clone()).or_default().push(Arc::clone(tap));
         }
         head
     }
 
     pub(super) fn detach(&self, tap: &Arc<Tap>) {
-        retain(&mut self.attached.lock(), &tap.owner, |other| !Arc::ptr_eq(other, tap));
+        retain(self.attached.lock().of(tap), &tap.owner, |other| !Arc::ptr_eq(other, tap));
     }
 
     pub fn wake_all(&self) {
-        self.attached.lock().values().flatten().for_each(|tap| tap.wake.notify_one());
+        self.attached.lock().streams.values().flatten().for_each(|tap| tap.wake.notify_one());
     }
 }
 
-fn retain(attached: &mut HashMap<Name, Vec<Arc<Tap>>>, owner: &str, keep: impl FnMut(&Arc<Tap>) -> bool) {
+fn retain(attached: &mut Taps, owner: &str, keep: impl FnMut(&Arc<Tap>) -> bool) {
     if let Some(taps) = attached.get_mut(owner) {
         taps.retain(keep);
         if taps.is_empty() {
@@ -197,15 +228,21 @@ fn retain(attached: &mut HashMap<Name, Vec<Arc<Tap>>>, owner: &str, keep: impl F
 }
 
 /// An event for a few agents costs nothing for the other readers, however many they are.
-fn fan_out(records: &[Arc<Record>], attached: &mut HashMap<Name, Vec<Arc<Tap>>>, directory: &Directory) {
-    let mut wide = Vec::new();
+fn fan_out(records: &[Arc<Record>], attached: &mut Taps, are_inboxes: bool, directory: &Directory) {
+    let (mut wide, now) = (Vec::new(), Instant::now());
     let mut narrow: HashMap<&Name, Vec<usize>> = HashMap::default();
     for (index, record) in records.iter().enumerate() {
-        match visibility::candidates(record, directory) {
-            None => wide.push(index),
-            Some(ids) => {
-                ids.filter(|id| attached.contains_key(*id)).for_each(|id| narrow.entry(id).or_default().push(index))
+        let add = |id| {
+            if attached.contains_key(id) {
+                narrow.entry(id).or_default().push(index);
             }
+        };
+        match visibility::candidates(record, directory) {
+            Some(ids) => ids.for_each(add),
+            None if are_inboxes && record.audience.polling != Polling::Unfiltered => {
+                directory.subscribers().for_each(add)
+            }
+            None => wide.push(index),
         }
     }
     for indexes in narrow.values_mut() {
@@ -213,7 +250,8 @@ fn fan_out(records: &[Arc<Record>], attached: &mut HashMap<Name, Vec<Arc<Tap>>>,
         indexes.sort();
         indexes.dedup();
     }
-    let offer = |tap: &Arc<Tap>, indexes: &[usize]| tap.offer(indexes.iter().map(|&index| &records[index]), directory);
+    let offer =
+        |tap: &Arc<Tap>, indexes: &[usize]| tap.offer(indexes.iter().map(|&index| &records[index]), directory, now);
     if wide.is_empty() {
         narrow.iter().for_each(|(id, indexes)| retain(attached, id, |tap| offer(tap, indexes)));
     } else {

@@ -19,7 +19,9 @@ const IDLE_CURSOR_STEP: Seq = 10_000;
 
 /// By agent id, each with the `since` of the registrations that it serves.
 #[derive(Default)]
-pub struct Inboxes(Mutex<HashMap<Name, (Seq, Arc<tokio::sync::Mutex<Inbox>>)>>);
+pub struct Inboxes(Mutex<HashMap<Name, (Seq, SharedInbox)>>);
+
+type SharedInbox = Arc<tokio::sync::Mutex<Inbox>>;
 
 struct Inbox {
     reader: Reader,
@@ -56,7 +58,7 @@ impl Gateway {
         self.inbox(caller).map(drop)
     }
 
-    fn inbox(&self, caller: &Caller) -> Result<Arc<tokio::sync::Mutex<Inbox>>, Refusal> {
+    fn inbox(&self, caller: &Caller) -> Result<SharedInbox, Refusal> {
         if !caller.registered {
             return Err(Refusal::unauthenticated("only a registered agent has an inbox"));
         }

@@ -134,6 +134,7 @@ impl Reader {
             let directory = self.shared.hub.directory();
             let mut queue = self.tap.queue.lock();
             check(&queue.interest, &directory)?;
+            queue.last_read = Instant::now();
             if queue.complete_after.is_some_and(|after| after <= self.cursor) {
                 while !taken.is_full()
                     && let Some(record) = queue.pop_up_to(Seq::MAX)

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -15,6 +15,7 @@ pub struct Directory {
     settings: Arc<StoredSettings>,
     agents: HashMap<Name, Arc<Agent>>,
     by_secret: HashMap<Digest, Arc<Agent>>,
+    by_group: HashMap<Name, BTreeSet<Name>>,
     claims: HashMap<Name, Claim>,
     channels: BTreeMap<Name, Channel>,
     /// By channel id and agent: from which `seq` on it is in or out, in order.
@@ -72,9 +73,13 @@ impl Directory {
         match change {
             Change::Settings(settings) => Change::Settings(std::mem::replace(&mut self.settings, settings)),
             Change::Agent(id, agent) => {
-                let before = self.agents.remove(&id).inspect(|before| _ = self.by_secret.remove(&before.secret));
+                let before = self.agents.remove(&id).inspect(|before| {
+                    self.by_secret.remove(&before.secret);
+                    self.by_group.entry(before.group.clone()).or_default().remove(&id);
+                });
                 if let Some(agent) = agent {
                     self.by_secret.insert(agent.secret, Arc::clone(&agent));
+                    self.by_group.entry(agent.group.clone()).or_default().insert(id.clone());
                     self.agents.insert(id.clone(), agent);
                 }
                 Change::Agent(id, before)
@@ -191,14 +196,19 @@ impl Directory {
     }
 
     /// Those registered in it, and those that its metadata lists. Sorted.
-    pub fn group_members(&self, group: &str) -> std::collections::BTreeSet<&str> {
+    pub fn group_members(&self, group: &str) -> BTreeSet<&str> {
         let listed = self.access().group(group).into_iter().flat_map(|group| group.listed_agents());
-        self.agents.values().filter(|agent| agent.group == group).map(|agent| agent.id.as_str()).chain(listed).collect()
+        self.by_group.get(group).into_iter().flatten().map(Name::as_str).chain(listed).collect()
     }
 
     /// The agents that have joined or left. Unless the channel is open, no others were ever members.
     pub fn ever_marked(&self, channel: ChannelRef) -> impl Iterator<Item = &Name> {
         self.marks.get(&channel.id).into_iter().flat_map(HashMap::keys)
+    }
+
+    /// The agents that have any subscription.
+    pub fn subscribers(&self) -> impl Iterator<Item = &Name> {
+        self.subscriptions.keys()
     }
 
     /// Ended ones included, until the agent has polled past them.

@@ -232,11 +232,9 @@ pub(super) fn problems_of(error: &anyhow::Error) -> Vec<String> {
     format!("{error:#}").lines().map(Into::into).collect()
 }
 
-fn prepare(
-    spec: &ModSpec,
-    old: Option<&Arc<RunningMod>>,
-    shared: &Shared,
-) -> Result<(Arc<RunningMod>, Box<dyn Instance>), Vec<String>> {
+type Prepared = (Arc<RunningMod>, Box<dyn Instance>);
+
+fn prepare(spec: &ModSpec, old: Option<&Arc<RunningMod>>, shared: &Shared) -> Result<Prepared, Vec<String>> {
     let program = match old.filter(|old| old.spec.code == spec.code) {
         Some(old) => Arc::clone(&old.program),
         None => components::compile(spec, &shared.ports).map_err(|error| problems_of(&error))?,

@@ -80,7 +80,12 @@ impl Endpoint {
             let card = tokio::task::spawn_blocking(move || fetch_card(&fetched)).await.map_err(Refusal::storage)??;
             let id = agent_id.unwrap_or_else(|| format!("a2a-{}", &Digest::of(&url).to_string()[..8]));
             let metadata = Json::of(&json!({ URL_KEY: url, "name": card["name"], "skills": card["skills"] }));
-            let registration = Registration { metadata, transport: "a2a".into(), replace: self.announced_url(&id) == Some(url), ..Registration::new(&id) };
+            let registration = Registration {
+                metadata,
+                transport: "a2a".into(),
+                replace: self.announced_url(&id) == Some(url),
+                ..Registration::new(&id)
+            };
             Ok((gateway.register(registration).await?.caller.id.clone(), card))
         };
         Ok(match announced.await {
@@ -130,11 +135,18 @@ fn skills<'a>(agent: &'a Agent, metadata: &'a Value) -> impl Iterator<Item = Val
 
 /// It follows no redirect, which could lead to an address that the operator has not allowed.
 fn fetch_card(url: &str) -> Result<Value, Refusal> {
-    let client: ureq::Agent = ureq::Agent::config_builder().max_redirects(0).timeout_global(Some(FETCH_TIME)).build().into();
+    let client: ureq::Agent =
+        ureq::Agent::config_builder().max_redirects(0).timeout_global(Some(FETCH_TIME)).build().into();
     let fetch = |name: &str| {
-        let mut response = client.get(format!("{url}/.well-known/{name}")).call().ok().filter(|response| response.status().is_success())?;
+        let mut response = client
+            .get(format!("{url}/.well-known/{name}"))
+            .call()
+            .ok()
+            .filter(|response| response.status().is_success())?;
         let card = response.body_mut().with_config().limit(limits::AGENT_METADATA_BYTES as u64).read_to_vec().ok()?;
         crate::event::parse_json::<Json>(&card).and_then(|card| card.to_value()).ok()
     };
-    fetch("agent-card.json").or_else(|| fetch("agent.json")).ok_or_else(|| Refusal::not_found("no agent card could be read at that url"))
+    fetch("agent-card.json")
+        .or_else(|| fetch("agent.json"))
+        .ok_or_else(|| Refusal::not_found("no agent card could be read at that url"))
 }

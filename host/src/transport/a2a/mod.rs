@@ -35,7 +35,13 @@ pub fn routes(site: &Arc<Site>, settings: &A2a, prefix: &'static str) -> Router<
     let gate = settings.auth.as_ref().map_or(Gate::Open, |auth| {
         Gate::new(Some(auth.token.as_ref().map(|token| token.0.clone()).unwrap_or_default()), auth.token_env.as_deref())
     });
-    let endpoint = Arc::new(Endpoint { site: Arc::clone(site), settings: settings.clone(), gate, prefix, tasks: Mutex::default() });
+    let endpoint = Arc::new(Endpoint {
+        site: Arc::clone(site),
+        settings: settings.clone(),
+        gate,
+        prefix,
+        tasks: Mutex::default(),
+    });
     let calls = Arc::clone(&endpoint);
     let card = get(async move |headers: HeaderMap| json(StatusCode::OK, &endpoint.card(&headers)));
     let root = card.clone().post(async move |request: Request| calls.handle(request).await);
@@ -83,7 +89,9 @@ impl Endpoint {
         };
         let reply = match answered.await {
             Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
-            Err(Failure(code, message)) => json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } }),
+            Err(Failure(code, message)) => {
+                json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } })
+            }
         };
         json(StatusCode::OK, &reply)
     }
@@ -94,7 +102,9 @@ impl Endpoint {
             "message/send" => self.send_message(&params).await,
             "tasks/get" => self.get_task(&params),
             "tasks/list" => self.list_tasks(&params),
-            "tasks/cancel" => self.get_task(&params).and(Err(Failure(-32002, "the task has ended, so it cannot be canceled".into()))),
+            "tasks/cancel" => {
+                self.get_task(&params).and(Err(Failure(-32002, "the task has ended, so it cannot be canceled".into())))
+            }
             "events/send" => self.send_event(&params).await,
             "agents/announce" => self.announce(&params).await,
             "agents/withdraw" => self.withdraw(&params).await,
@@ -120,6 +130,8 @@ impl Endpoint {
             Ok(accepted) => accepted.answer.map_or((true, None, None), |answer| (true, answer.message, answer.data)),
             Err(refusal) => (false, Some(refusal.message), refusal.data),
         };
-        Ok(json!({ "success": success, "message": message, "data": data.map(|data| data.to_value()).transpose()?, "event_name": event_name }))
+        Ok(
+            json!({ "success": success, "message": message, "data": data.map(|data| data.to_value()).transpose()?, "event_name": event_name }),
+        )
     }
 }

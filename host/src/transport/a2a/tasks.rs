@@ -48,13 +48,15 @@ impl Endpoint {
         let Send { message, context_id, task_id } = params.parse()?;
         let mut message = Value::Object(message);
         let text_of = |key: &str| message[key].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
-        let earlier = task_id.or(text_of("taskId")).map(|id| self.tasks.lock().find(&id)).transpose()?.unwrap_or_default();
+        let earlier =
+            task_id.or(text_of("taskId")).map(|id| self.tasks.lock().find(&id)).transpose()?.unwrap_or_default();
         let or_new = |id: Option<String>| id.unwrap_or_else(|| event::new_uuid().into());
         let id = or_new(earlier["id"].as_str().map(Into::into));
         let context_id = or_new(earlier["contextId"].as_str().map(Into::into).or(context_id).or(text_of("contextId")));
         let (message_id, role) = (or_new(text_of("messageId")), text_of("role").unwrap_or("user".into()));
 
-        let metadata = json!({ "a2a_task_id": id, "a2a_context_id": context_id, "a2a_message_metadata": message["metadata"] });
+        let metadata =
+            json!({ "a2a_task_id": id, "a2a_context_id": context_id, "a2a_message_metadata": message["metadata"] });
         let draft = Draft {
             target: message["metadata"]["target_id"].as_str().map(Name::from),
             metadata: Some(Json::of(&metadata)),
@@ -65,13 +67,16 @@ impl Endpoint {
         for (key, value) in [("kind", "message"), ("messageId", &message_id), ("role", &role)] {
             message[key] = value.into();
         }
-        let with = |key: &str, more: Option<Value>| earlier[key].as_array().into_iter().flatten().cloned().chain(more).collect::<Value>();
+        let with = |key: &str, more: Option<Value>| {
+            earlier[key].as_array().into_iter().flatten().cloned().chain(more).collect::<Value>()
+        };
         let (mut status, mut artifact) = (json!({ "state": "completed" }), None);
         match outcome.map(|accepted| accepted.answer.and_then(|answer| answer.data)) {
             Ok(None) => {}
             Ok(Some(data)) => {
                 let text = data.to_value()?["text"].as_str().unwrap_or(data.as_str()).to_owned();
-                artifact = Some(json!({ "artifactId": event::new_uuid(), "name": "response", "parts": [text_part(&text)] }));
+                artifact =
+                    Some(json!({ "artifactId": event::new_uuid(), "name": "response", "parts": [text_part(&text)] }));
             }
             Err(refusal) => {
                 let reason = json!({ "kind": "message", "messageId": event::new_uuid(), "role": "agent", "parts": [text_part(&refusal.message)] });
@@ -102,7 +107,9 @@ impl Endpoint {
             offset: Option<usize>,
         }
         let (List { context_id, limit, offset }, tasks) = (params.parse()?, self.tasks.lock());
-        let is_shown = |task: &&Value| context_id.as_ref().map_or(matches!(self.gate, Gate::Token(_)), |id| task["contextId"] == *id);
+        let is_shown = |task: &&Value| {
+            context_id.as_ref().map_or(matches!(self.gate, Gate::Token(_)), |id| task["contextId"] == *id)
+        };
         let shown = tasks.by_id.values().rev().map(|(task, _)| task).filter(is_shown);
         Ok(json!({ "tasks": shown.skip(offset.unwrap_or(0)).take(limit.unwrap_or(100)).collect::<Vec<_>>() }))
     }
@@ -116,7 +123,11 @@ fn text_part(text: &str) -> Value {
 fn payload(message: &Value, role: &str) -> Value {
     let parts = || message["parts"].as_array().into_iter().flatten();
     let text: String = parts().filter_map(|part| part["text"].as_str()).collect();
-    let data: Map<_, _> = parts().filter_map(|part| part["data"].as_object()).flatten().map(|(key, value)| (key.clone(), value.clone())).collect();
+    let data: Map<_, _> = parts()
+        .filter_map(|part| part["data"].as_object())
+        .flatten()
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect();
     let files = parts().filter(|part| part["kind"] == "file" || part["type"] == "file").map(|part| {
         let file = part.get("file").unwrap_or(part);
         json!({ "name": file["name"], "mime_type": file["mimeType"], "uri": file["uri"], "bytes": file["bytes"] })

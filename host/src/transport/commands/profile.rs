@@ -68,7 +68,9 @@ pub async fn update_external_access(service: &Service, caller: &Caller, payload:
     if section.get("auth_token_env").is_some_and(|name| !name.is_null()) {
         let current = service.gateway.directory().settings().external_access.clone().unwrap_or_default();
         if current["auth_token_env"] != section["auth_token_env"] {
-            return Err(Refusal::forbidden("auth_token_env: only network.yaml may name a variable of the server's environment"));
+            return Err(Refusal::forbidden(
+                "auth_token_env: only network.yaml may name a variable of the server's environment",
+            ));
         }
     }
     let reply = json!({ "external_access": section });

@@ -48,7 +48,9 @@ pub fn chunks_of(body: Body) -> impl Stream<Item = Result<Bytes, Refusal>> + Unp
     body.into_data_stream().map_err(|error| Refusal::invalid(format!("the request's body was cut short: {error}")))
 }
 
-pub async fn next_chunk(chunks: &mut (impl Stream<Item = Result<Bytes, Refusal>> + Unpin)) -> Result<Option<Bytes>, Refusal> {
+pub async fn next_chunk(
+    chunks: &mut (impl Stream<Item = Result<Bytes, Refusal>> + Unpin),
+) -> Result<Option<Bytes>, Refusal> {
     // Most bodies arrive with their headers, and need no timer.
     let chunk = match chunks.next().now_or_never() {
         Some(chunk) => chunk,

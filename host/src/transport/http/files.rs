@@ -37,7 +37,9 @@ impl Site {
         limit: u64,
         limit_name: &str,
     ) -> Result<Upload, Refusal> {
-        let busy = |_| Refusal::new(Code::Overloaded, format!("{} uploads are in progress; retry later", limits::UPLOADS_AT_ONCE));
+        let busy = |_| {
+            Refusal::new(Code::Overloaded, format!("{} uploads are in progress; retry later", limits::UPLOADS_AT_ONCE))
+        };
         let _turn = self.uploads.try_acquire().map_err(busy)?;
         let (mut upload, file) = self.gateway.start_upload()?;
         let mut file = BufWriter::with_capacity(BUFFER_BYTES, tokio::fs::File::from_std(file));
@@ -63,13 +65,18 @@ impl Site {
             filename: Option<String>,
             mime_type: Option<String>,
         }
-        let file = self.gateway.open_attachment(accepted)?.ok_or_else(|| Refusal::not_found("there is no such file"))?;
+        let file =
+            self.gateway.open_attachment(accepted)?.ok_or_else(|| Refusal::not_found("there is no such file"))?;
         let size = file.metadata().map_err(Refusal::storage)?.len();
-        let described: Described = accepted.answer.as_ref().and_then(|answer| answer.data.clone()).unwrap_or_default().parse()?;
+        let described: Described =
+            accepted.answer.as_ref().and_then(|answer| answer.data.clone()).unwrap_or_default().parse()?;
         let mime_type = described.mime_type.and_then(|kind| HeaderValue::try_from(kind).ok());
         let mime_type = mime_type.filter(|kind| kind.to_str().is_ok_and(|kind| !kind.is_empty()));
 
-        let mut response = Response::new(Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(file), BUFFER_BYTES)));
+        let mut response = Response::new(Body::from_stream(ReaderStream::with_capacity(
+            tokio::fs::File::from_std(file),
+            BUFFER_BYTES,
+        )));
         let headers = response.headers_mut();
         headers.insert(header::CONTENT_TYPE, mime_type.unwrap_or(HeaderValue::from_static("application/octet-stream")));
         headers.insert(header::CONTENT_LENGTH, size.into());
@@ -84,7 +91,12 @@ impl Site {
 
 /// RFC 6266: a plain name for every client, and the exact one too where they differ.
 fn disposition(filename: &str) -> String {
-    let plain = filename.replace(|each: char| !(each.is_ascii_graphic() || each == ' ') || each == '"' || each == '\\', "_");
-    let exact = if plain == filename { String::new() } else { format!("; filename*=UTF-8''{}", utf8_percent_encode(filename, ESCAPED)) };
+    let plain =
+        filename.replace(|each: char| !(each.is_ascii_graphic() || each == ' ') || each == '"' || each == '\\', "_");
+    let exact = if plain == filename {
+        String::new()
+    } else {
+        format!("; filename*=UTF-8''{}", utf8_percent_encode(filename, ESCAPED))
+    };
     format!("attachment; filename=\"{plain}\"{exact}")
 }

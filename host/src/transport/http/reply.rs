@@ -6,7 +6,6 @@ use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-
 use crate::event::{Code, Json, Refusal};
 
 pub fn json(status: StatusCode, value: &impl Serialize) -> Response {

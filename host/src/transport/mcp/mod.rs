@@ -40,7 +40,10 @@ struct Endpoint {
 pub fn routes(site: &Arc<Site>, path: &str) -> Router<Arc<Site>> {
     // Hosts and origins are checked for every route before this one sees a request.
     let config = StreamableHttpServerConfig::default().disable_allowed_hosts().disable_allowed_origins();
-    let config = config.with_legacy_session_mode(false).with_json_response(true).with_max_request_body_bytes(site.listener.max_message_bytes);
+    let config = config
+        .with_legacy_session_mode(false)
+        .with_json_response(true)
+        .with_max_request_body_bytes(site.listener.max_message_bytes);
     let tools = Tools(Arc::clone(&site.service));
     let protocol = StreamableHttpService::new(move || Ok(tools.clone()), Arc::default(), config);
     let endpoint = Arc::new(Endpoint { site: Arc::clone(site), protocol, sessions: Mutex::default() });
@@ -58,7 +61,9 @@ impl Endpoint {
         match parts.method {
             Method::GET => Ok(self.announcements()),
             Method::DELETE => {
-                self.sessions.lock().shift_remove(&session.ok_or_else(|| Refusal::invalid("Mcp-Session-Id is required"))?);
+                self.sessions
+                    .lock()
+                    .shift_remove(&session.ok_or_else(|| Refusal::invalid("Mcp-Session-Id is required"))?);
                 Ok(StatusCode::OK.into_response())
             }
             Method::POST => {
@@ -66,7 +71,8 @@ impl Endpoint {
                 let initializes = parse_json(&body).is_ok_and(|call: Call| call.method == "initialize");
                 // The answer is always JSON, so a client need not say that it would take a stream.
                 parts.headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
-                let mut response = self.protocol.handle(Request::from_parts(parts, Body::from(body))).await.map(Body::new);
+                let mut response =
+                    self.protocol.handle(Request::from_parts(parts, Body::from(body))).await.map(Body::new);
                 if initializes && response.status().is_success() {
                     response.headers_mut().insert(SESSION_HEADER, self.new_session());
                 }
@@ -93,7 +99,8 @@ impl Endpoint {
             };
             Some((text, lineup))
         });
-        let events = stream::iter([": open\n\n"]).chain(changes).take_until(self.site.stopping.clone().cancelled_owned());
+        let events =
+            stream::iter([": open\n\n"]).chain(changes).take_until(self.site.stopping.clone().cancelled_owned());
         super::http::event_stream(Body::from_stream(events.map(Ok::<_, Infallible>)))
     }
 }

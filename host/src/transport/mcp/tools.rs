@@ -1,6 +1,8 @@
 use std::sync::Arc;
 
-use rmcp::model::{CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
+};
 use rmcp::model::{PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool};
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -29,7 +31,11 @@ impl ServerHandler for Tools {
         info
     }
 
-    async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: RequestContext<RoleServer>) -> Result<ListToolsResult, ErrorData> {
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
         let (access, lineup) = (self.access()?, self.0.gateway.lineup());
         let tools = lineup.tools().filter(|tool| access.exposes(&tool.name)).map(|tool| {
             let mut input = tool.input.as_object().cloned().unwrap_or_default();
@@ -40,14 +46,19 @@ impl ServerHandler for Tools {
         Ok(ListToolsResult::with_all_items(tools.collect()))
     }
 
-    async fn call_tool(&self, request: CallToolRequestParams, _: RequestContext<RoleServer>) -> Result<CallToolResponse, ErrorData> {
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
         let (access, gateway, name) = (self.access()?, &self.0.gateway, &*request.name);
         if !access.exposes(name) || gateway.lineup().tools().all(|tool| tool.name != name) {
             return Err(ErrorData::invalid_params(format!("there is no tool {name:?}"), None));
         }
         let call = async {
             let input: Json = parse_json(json!(request.arguments.clone().unwrap_or_default()).to_string().as_bytes())?;
-            let accepted = gateway.call_tool(&gateway.stand_in(StandIn::Mcp, access.group()).await?, name, input).await?;
+            let accepted =
+                gateway.call_tool(&gateway.stand_in(StandIn::Mcp, access.group()).await?, name, input).await?;
             let data = accepted.answer.and_then(|answer| answer.data);
             Ok::<_, Refusal>(data.unwrap_or_else(|| Json::of(&json!({ "success": true, "event_id": accepted.id }))))
         };

@@ -54,10 +54,15 @@ async fn upload(site: State, form: Result<Multipart, MultipartRejection>) -> Res
     let mut form = form.map_err(|rejection| Refusal::invalid(rejection.body_text()))?;
     let (mut fields, mut field_bytes, mut file) = (Map::new(), 0, None);
     let paused = |_| Refusal::invalid("the request's body paused for too long");
-    while let Some(part) = tokio::time::timeout(limits::BODY_PAUSE, form.next_field()).await.map_err(paused)?.map_err(unreadable)? {
+    while let Some(part) =
+        tokio::time::timeout(limits::BODY_PAUSE, form.next_field()).await.map_err(paused)?.map_err(unreadable)?
+    {
         let name = part.name().unwrap_or_default().to_owned();
         if name == "file" {
-            fields.insert("filename".into(), part.file_name().filter(|name| !name.is_empty()).unwrap_or("unnamed_file").into());
+            fields.insert(
+                "filename".into(),
+                part.file_name().filter(|name| !name.is_empty()).unwrap_or("unnamed_file").into(),
+            );
             fields.extend(part.content_type().map(|kind| ("mime_type".into(), kind.into())));
             file = Some(site.receive_file(part.map_err(unreadable), FILE_BYTES, "the cache's limit").await?);
             continue;
@@ -71,21 +76,27 @@ async fn upload(site: State, form: Result<Multipart, MultipartRejection>) -> Res
         }
         field_bytes += text.len();
         if ["agent_id", "secret", "mime_type", "allowed_agent_groups"].contains(&name.as_str()) {
-            fields.insert(name, String::from_utf8(text).map_err(|_| Refusal::invalid("a field of the form is not UTF-8"))?.into());
+            fields.insert(
+                name,
+                String::from_utf8(text).map_err(|_| Refusal::invalid("a field of the form is not UTF-8"))?.into(),
+            );
         }
     }
 
     let field = |name: &str| fields.get(name).and_then(Value::as_str);
     let upload = file.ok_or_else(|| Refusal::invalid("file is required"))?;
     let caller = site.gateway.authenticate(required("agent_id", field("agent_id"))?, field("secret"))?;
-    let groups = field("allowed_agent_groups").unwrap_or_default().split(',').map(str::trim).filter(|group| !group.is_empty());
+    let groups =
+        field("allowed_agent_groups").unwrap_or_default().split(',').map(str::trim).filter(|group| !group.is_empty());
     let payload = json!({ "filename": field("filename"), "mime_type": field("mime_type"), "allowed_agent_groups": groups.collect::<Vec<_>>() });
-    let accepted = site.gateway.send_upload(&caller, site.request_to_mod("shared_cache.file.upload", &payload)?, upload).await?;
+    let accepted =
+        site.gateway.send_upload(&caller, site.request_to_mod("shared_cache.file.upload", &payload)?, upload).await?;
     Ok(http::json(StatusCode::OK, &data_of(&accepted)?))
 }
 
 async fn ask(site: &Site, name: &str, id: Result<Path<String>, PathRejection>, uri: &Uri) -> Result<Accepted, Refusal> {
-    let (Path(id), credentials) = (id.map_err(|rejection| Refusal::invalid(rejection.body_text()))?, query::<Credentials>(uri)?);
+    let (Path(id), credentials) =
+        (id.map_err(|rejection| Refusal::invalid(rejection.body_text()))?, query::<Credentials>(uri)?);
     let caller = site.gateway.authenticate(credentials.id().unwrap_or_default(), credentials.secret.as_deref())?;
     site.gateway.send(&caller, site.request_to_mod(name, &json!({ "cache_id": id, "stream": true }))?).await
 }

@@ -48,7 +48,10 @@ impl AgentService for Grpc {
         Ok(Response::new(proto::EventResponse { success, message, data, event_name }))
     }
 
-    async fn register_agent(&self, request: Request<proto::RegisterAgentRequest>) -> Reply<proto::RegisterAgentResponse> {
+    async fn register_agent(
+        &self,
+        request: Request<proto::RegisterAgentRequest>,
+    ) -> Reply<proto::RegisterAgentResponse> {
         let request = request.into_inner();
         let registration = Registration {
             metadata: Json::of(&request.metadata),
@@ -58,14 +61,20 @@ impl AgentService for Grpc {
             ..Registration::new(&request.agent_id)
         };
         Ok(Response::new(match super::register_poller(&self.0, registration).await {
-            Ok(registered) => proto::RegisterAgentResponse { success: true, secret: registered.secret, ..Default::default() },
+            Ok(registered) => {
+                proto::RegisterAgentResponse { success: true, secret: registered.secret, ..Default::default() }
+            }
             Err(refusal) => proto::RegisterAgentResponse { error_message: refusal.message, ..Default::default() },
         }))
     }
 
-    async fn unregister_agent(&self, request: Request<proto::UnregisterAgentRequest>) -> Reply<proto::UnregisterAgentResponse> {
+    async fn unregister_agent(
+        &self,
+        request: Request<proto::UnregisterAgentRequest>,
+    ) -> Reply<proto::UnregisterAgentResponse> {
         let (request, gateway) = (request.into_inner(), &self.0.gateway);
-        let left = async { gateway.unregister(&gateway.authenticate(&request.agent_id, Some(&request.secret))?).await }.await;
+        let left =
+            async { gateway.unregister(&gateway.authenticate(&request.agent_id, Some(&request.secret))?).await }.await;
         let error_message = left.as_ref().err().map(Refusal::to_string).unwrap_or_default();
         Ok(Response::new(proto::UnregisterAgentResponse { success: left.is_ok(), error_message }))
     }
@@ -78,7 +87,8 @@ impl AgentService for Grpc {
 
 fn into_parts(event: proto::Event) -> Result<(Sender<'static>, Draft), Refusal> {
     let payload = Struct::decode(&event.payload.unwrap_or_default().value[..]);
-    let payload = payload.map_err(|error| Refusal::invalid(format!("payload: is not a google.protobuf.Struct: {error}")))?;
+    let payload =
+        payload.map_err(|error| Refusal::invalid(format!("payload: is not a google.protobuf.Struct: {error}")))?;
     let visibility = Value::from(event.visibility).to_string();
     let draft = Draft {
         id: given(Some(event.event_id)).map(Name::from),
@@ -105,8 +115,8 @@ fn to_json(kind: Kind) -> Result<Value, Refusal> {
         Kind::NumberValue(number) if number.is_finite() => number.into(),
         Kind::NumberValue(number) => return Err(Refusal::invalid(format!("payload: JSON has no number {number}"))),
         Kind::ListValue(list) => list.values.into_iter().map(inner).collect::<Result<_, _>>()?,
-        Kind::StructValue(object) => {
-            Value::Object(object.fields.into_iter().map(|(key, value)| Ok((key, inner(value)?))).collect::<Result<_, Refusal>>()?)
-        }
+        Kind::StructValue(object) => Value::Object(
+            object.fields.into_iter().map(|(key, value)| Ok((key, inner(value)?))).collect::<Result<_, Refusal>>()?,
+        ),
     })
 }

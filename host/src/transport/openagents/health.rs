@@ -47,7 +47,6 @@ pub fn describe(service: &Service) -> Value {
         |kind: &TransportKind| serves(kind) && matches!(kind, TransportKind::Http | TransportKind::Grpc);
     let kinds = network.recommended_transport.into_iter().chain(service.listeners.iter().map(|listener| listener.kind));
     let suspended = lineup.mods.iter().filter(|running| running.suspension.lasts_at(crate::event::now()).is_some());
-    
 
     let mut health = json!({
         "network_id": service.gateway.options().network_id,

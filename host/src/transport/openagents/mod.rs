@@ -18,11 +18,11 @@ use serde::Serialize;
 use serde_json::json;
 use wire::{Credentials, Polled, RegisterRequest, SendRequest, Sender};
 
-use super::{Service, commands};
 use super::http::{Site, State, json, status_of, with_retry_hint};
+use super::{Service, commands};
+use crate::event::{self, Code, Draft, Json, Refusal, parse_json};
 use crate::gateway::Outcome;
 use crate::gateway::identity::{Registered, Registration};
-use crate::event::{self, Code, Draft, Json, Refusal, parse_json};
 
 pub fn routes() -> Router<Arc<Site>> {
     Router::new()

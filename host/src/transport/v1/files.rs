@@ -22,7 +22,8 @@ pub async fn upload(site: State, request: Request) -> Result<Response, Refusal> 
     let caller = super::caller(&site, request.headers())?;
     let UploadQuery { filename, target_id } = super::query(request.uri())?;
     let mime_type = request.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
-    let draft = site.request_to_mod("workspace.file.upload", &json!({ "filename": filename, "mime_type": mime_type }))?;
+    let draft =
+        site.request_to_mod("workspace.file.upload", &json!({ "filename": filename, "mime_type": mime_type }))?;
     let draft = Draft { target: target_id.filter(|target| !target.is_empty()), ..draft };
     draft.check()?;
 
@@ -35,7 +36,11 @@ pub async fn upload(site: State, request: Request) -> Result<Response, Refusal> 
     Ok(json(StatusCode::CREATED, &accepted.answer.and_then(|answer| answer.data).unwrap_or_default()))
 }
 
-pub async fn download(site: State, id: Result<Path<String>, PathRejection>, headers: HeaderMap) -> Result<Response, Refusal> {
+pub async fn download(
+    site: State,
+    id: Result<Path<String>, PathRejection>,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
     let caller = super::caller(&site, &headers)?;
     let Path(id) = id.map_err(|rejection| Refusal::invalid(rejection.body_text()))?;
     let request = site.request_to_mod("workspace.file.download", &json!({ "file_id": id }))?;
