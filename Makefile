@@ -47,7 +47,7 @@ reference: build .venv/ready
 	$(VENV)/python scripts/mod_reference.py
 
 test-mods: wasm-target
-	cargo build --profile mod --locked --examples --package test-mods --target $(WASM) --target-dir target/mods
+	cargo build --profile mod --locked --lib --examples --package test-mods --package greeter --target $(WASM) --target-dir target/mods
 
 wasm-target:
 	@test -d "$$(rustc --print target-libdir --target $(WASM))" || rustup target add $(WASM)

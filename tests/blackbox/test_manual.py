@@ -13,8 +13,9 @@ import openagents
 import pytest
 import yaml
 
+from admin import Operator
 from agents import Agent
-from network import ROOT, SERVER, free_port, modhost
+from network import ROOT, SERVER, TEST_MODS, free_port, modhost
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 TEMPLATES = sorted((Path(openagents.__file__).parent / "templates").rglob("network.yaml"))
@@ -102,6 +103,14 @@ def test_unmodified_openagents_agents_make_a_task_that_outlasts_a_kill(tmp_path)
         with serving([SERVER, "run", ROOT / "examples/tasks", "--port", str(port), "--data-dir", tmp_path], tmp_path):
             result = subprocess.run([sys.executable, ROOT / "examples/tasks/agents.py", str(port)], capture_output=True, text=True, timeout=60)
         assert result.stdout.splitlines()[-1] == f"task {expected} from author: ship it", result.stderr
+
+
+def test_the_manuals_mod_is_the_example_and_works(own_network):
+    assert blocks(ROOT / "docs/writing-mods.md", "rust") == [(ROOT / "examples/greeter/src/lib.rs").read_text()]
+    network = own_network()
+    Operator(network).text("mod", "load", TEST_MODS.parent / "greeter.wasm", "--config", "{greeting: Hello}")
+    assert [Agent(network, "ann").registration["success"] for _ in range(2)] == [True, True]
+    assert [event["payload"] for event in Agent(network, "ann").poll()] == [{"text": "Hello", "visits": visits} for visits in (1, 2, 3)]
 
 
 def test_a_program_embeds_the_host(tmp_path):
