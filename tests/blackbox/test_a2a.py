@@ -20,8 +20,8 @@ def network(own_network):
     return own_network([scripted("probe")], http={"serve_a2a": True}, agent_groups={"admin": {"password_hash": ADMIN}})
 
 
-def rpc(url, method, headers=None, **params):
-    return requests.post(url, json={"jsonrpc": "2.0", "id": 7, "method": method, "params": params}, headers=headers, timeout=20).json()
+def rpc(endpoint, method, headers=None, **params):
+    return requests.post(endpoint, json={"jsonrpc": "2.0", "id": 7, "method": method, "params": params}, headers=headers, timeout=20).json()
 
 
 async def test_the_official_client_sends_a_message_to_an_agent_and_gets_its_task(network):
@@ -51,9 +51,16 @@ def test_tasks_report_a_refusal_and_are_listed_only_by_their_context(network):
 
 def test_a_caller_has_the_default_groups_rights_whatever_source_it_names(network):
     admin, victim, url = Agent(network, password_hash=ADMIN), Agent(network), f"{network.url}/a2a"
-    assert rpc(url, "events/send", event_name="system.kick_agent", source_id=admin.id, payload={"target_agent_id": victim.id})["result"]["success"] is False
+    assert (
+        rpc(url, "events/send", event_name="system.kick_agent", source_id=admin.id, payload={"target_agent_id": victim.id})["result"][
+            "success"
+        ]
+        is False
+    )
     assert rpc(url, "events/send", eventName="demo.note", sourceId=admin.id, destinationId=victim.id)["result"]["success"]
-    assert rpc(url, "events/send", event_name="demo.note", source_id=admin.id, secret=admin.secret, destination_id=victim.id)["result"]["success"]
+    assert rpc(url, "events/send", event_name="demo.note", source_id=admin.id, secret=admin.secret, destination_id=victim.id)["result"][
+        "success"
+    ]
     assert [(event["source_id"], event["source_agent_group"]) for event in victim.poll()] == [("a2a_client", "guest"), (admin.id, "admin")]
 
 
@@ -63,7 +70,11 @@ def test_a_token_protects_a2a_on_its_own_port_and_on_the_http_port(own_network):
     network.write_config(transports=[*network.settings["transports"], own])
     network.restart()
     for url in f"http://127.0.0.1:{port}", f"{network.url}/a2a":
-        assert rpc(url, "agents/list")["error"]["code"] == rpc(url, "agents/list", {"Authorization": "Bearer wrong"})["error"]["code"] == -32006
+        assert (
+            rpc(url, "agents/list")["error"]["code"]
+            == rpc(url, "agents/list", {"Authorization": "Bearer wrong"})["error"]["code"]
+            == -32006
+        )
         assert rpc(url, "agents/list", {"Authorization": "Bearer let-me-in"})["result"]["total"] == 0
         card = requests.get(f"{url}/.well-known/agent.json", timeout=20).json()
         assert (card["name"], card["url"]) == ("Desk", url)
@@ -79,4 +90,29 @@ def test_only_allowed_addresses_can_be_announced(own_network, network):
     assert [rpc(url, "agents/announce", url=remote, agent_id="remote")["result"]["success"] for _ in range(2)] == [True, True]
     listed = {agent["agent_id"]: agent for agent in rpc(url, "agents/list")["result"]["agents"]}["remote"]
     assert (listed["transport"], listed["address"], listed["skills"][0]["id"]) == ("a2a", remote, "worker.sum")
-    assert [rpc(url, "agents/withdraw", agent_id=name)["result"]["success"] for name in (local.id, "remote", "remote")] == [False, True, False]
+    assert [rpc(url, "agents/withdraw", agent_id=name)["result"]["success"] for name in (local.id, "remote", "remote")] == [
+        False,
+        True,
+        False,
+    ]
+
+
+def test_the_inbox_that_callers_share_cannot_be_read_or_changed(network):
+    url, agent = f"{network.url}/a2a", Agent(network)
+    for command in "poll_messages", "subscribe_events", "unsubscribe_events", "unregister_agent":
+        result = rpc(url, "events/send", event_name=f"system.{command}", payload={"event_patterns": ["*"]})["result"]
+        assert result["success"] is False and "shared" in result["message"]
+    assert rpc(url, "events/send", event_name="demo.note", destination_id=agent.id)["result"]["success"]
+    own = rpc(url, "events/send", event_name="system.poll_messages", source_id=agent.id, secret=agent.secret)["result"]
+    assert [event["event_name"] for event in own["data"]["messages"]] == ["demo.note"]
+
+
+def test_a_message_may_be_long_but_not_of_countless_values(network):
+    url = f"{network.url}/a2a"
+    assert "JSON values" in rpc(url, "message/send", message={"parts": [0] * 200_000})["error"]["message"]
+    assert rpc(url, "message/send", message={"parts": [{"text": '",' * 200_000}]})["result"]["status"]["state"] == "completed"
+
+
+def test_the_id_of_a_call_goes_back_unparsed(network):
+    reply = requests.post(f"{network.url}/a2a", data='{"id": [1.50,  2], "method": "agents/list"}', timeout=20)
+    assert '"id":[1.50,  2]' in reply.text and "result" in reply.json()

@@ -60,7 +60,11 @@ def test_refusals_have_real_statuses_and_stable_codes(network, pair):
     assert problem(Client(network, anonymous=True).try_send("demo.note")) == (401, "unauthenticated")
     assert problem(client.try_send("nodots")) == problem(client.try_send("demo.note", visiblity="direct")) == (400, "invalid")
     assert problem(client.http.post(f"{network.url}/v1/events", data=b'{"event_name": "\xff"}')) == (400, "invalid")
-    assert problem(client.try_send("agent.joined")) == problem(client.try_send("intercept.it", {"probe": [{"reject": "no"}]})) == (403, "forbidden")
+    assert (
+        problem(client.try_send("agent.joined"))
+        == problem(client.try_send("intercept.it", {"probe": [{"reject": "no"}]}))
+        == (403, "forbidden")
+    )
     assert problem(client.try_send("demo.note", {}, "mod:absent")) == problem(client.get("/v1/nowhere")) == (404, "not_found")
     assert problem(client.http.put(f"{network.url}/v1/events")) == (405, "method_not_allowed")
     assert problem(client.try_send("demo.note", {}, "mod:probe")) == (422, "unanswered")
@@ -72,16 +76,18 @@ def test_refusals_have_real_statuses_and_stable_codes(network, pair):
 
 def test_a_batch_is_answered_in_order_and_each_event_stands_alone(pair):
     client, member = pair
-    results = client.send_all([
-        event("demo.before", {}, "channel:batch"),
-        event("system.add_channel_member", {"channel_id": "batch", "agent_id": member.id}),
-        event("demo.after", {}, "channel:batch", event_id="again"),
-        {"payload": {}},
-        event("intercept.it", {"probe": [{"reject": "no"}]}),
-        event("intercept.it", {"probe": [{"increment": client.id}, "answer"]}),
-        event("intercept.it", {"probe": [{"get": client.id}, "answer"]}),
-        event("demo.after", {}, "channel:batch", event_id="again"),
-    ])
+    results = client.send_all(
+        [
+            event("demo.before", {}, "channel:batch"),
+            event("system.add_channel_member", {"channel_id": "batch", "agent_id": member.id}),
+            event("demo.after", {}, "channel:batch", event_id="again"),
+            {"payload": {}},
+            event("intercept.it", {"probe": [{"reject": "no"}]}),
+            event("intercept.it", {"probe": [{"increment": client.id}, "answer"]}),
+            event("intercept.it", {"probe": [{"get": client.id}, "answer"]}),
+            event("demo.after", {}, "channel:batch", event_id="again"),
+        ]
+    )
     assert [result["success"] for result in results] == [True, True, True, False, False, True, True, True]
     assert [result["error"]["code"] for result in results[3:5]] == ["invalid", "forbidden"]
     assert results[0]["seq"] < results[2]["seq"] < results[5]["seq"] and results[1]["seq"] is results[6]["seq"] is None
@@ -102,7 +108,14 @@ def test_an_event_without_a_target_is_for_whoever_subscribes(network):
     subscribed.send("system.subscribe_events", {"event_patterns": ["news.*"]})
     seq = sender.send("news.flash", {"text": "é\n"}, metadata={"hop": 1})["seq"]
     (found,) = reader.history("news.*")
-    expected = {"seq": seq, "source_id": sender.id, "target_id": None, "payload": {"text": "é\n"}, "metadata": {"hop": 1}, "visibility": "network"}
+    expected = {
+        "seq": seq,
+        "source_id": sender.id,
+        "target_id": None,
+        "payload": {"text": "é\n"},
+        "metadata": {"hop": 1},
+        "visibility": "network",
+    }
     assert expected.items() <= found.items() and abs(found["timestamp"] - time.time()) < 60
     assert (len(subscribed.poll()), unsubscribed.poll(), Client(network).history("news.*")) == (1, [], [])
 
@@ -134,12 +147,15 @@ def test_a_long_poll_returns_when_an_event_comes_or_its_time_is_up(pair):
     assert [found["event_name"] for found in reader.page(pattern="late.*", after=empty["next"], wait=15)["events"]] == ["late.news"]
 
 
-@pytest.mark.parametrize(("name", "payload", "path"), [
-    ("order.created", {"lines": [{"quantity": 1}, {"quantity": "two"}]}, "/lines/1/quantity"),
-    ("order.created", {"lines": [{}]}, "/lines/0/quantity"),
-    ("order.created", {"lines": [], "colour": "red"}, "/colour"),
-    ("shop.order", {"item": "tea", "quantity": -1}, "/quantity"),
-])
+@pytest.mark.parametrize(
+    ("name", "payload", "path"),
+    [
+        ("order.created", {"lines": [{"quantity": 1}, {"quantity": "two"}]}, "/lines/1/quantity"),
+        ("order.created", {"lines": [{}]}, "/lines/0/quantity"),
+        ("order.created", {"lines": [], "colour": "red"}, "/colour"),
+        ("shop.order", {"item": "tea", "quantity": -1}, "/quantity"),
+    ],
+)
 def test_a_declared_event_that_does_not_fit_is_refused_with_the_path(network, pair, name, payload, path):
     reply = pair[0].try_send(name, payload)
     assert problem(reply) == (422, "schema_mismatch") and reply.json()["data"]["path"] == path
@@ -160,7 +176,9 @@ def test_fitting_and_undeclared_events_pass_and_schemas_are_published(pair):
 
 
 def upload(client, data, filename="notes.bin", **query):
-    return client.http.post(f"{client.url}/v1/files", params={"filename": filename, **query}, data=data, headers={"Content-Type": "text/html"})
+    return client.http.post(
+        f"{client.url}/v1/files", params={"filename": filename, **query}, data=data, headers={"Content-Type": "text/html"}
+    )
 
 
 def test_a_file_larger_than_any_event_streams_up_and_down(network, pair):
@@ -170,9 +188,15 @@ def test_a_file_larger_than_any_event_streams_up_and_down(network, pair):
     assert (described["size"], described["uploaded_by"]) == (40 << 20, sender.id)
     reply = reader.get(f"/v1/files/{described['file_id']}")
     assert reply.content == block * 40 and "X-Forged" not in reply.headers
-    assert reply.headers["Content-Disposition"] == """attachment; filename="r__sum___X-Forged: 1.bin"; filename*=UTF-8''r%C3%A9%22sum%C3%A9%0D%0AX-Forged%3A%201.bin"""
+    assert (
+        reply.headers["Content-Disposition"]
+        == """attachment; filename="r__sum___X-Forged: 1.bin"; filename*=UTF-8''r%C3%A9%22sum%C3%A9%0D%0AX-Forged%3A%201.bin"""
+    )
     assert (reply.headers["Content-Type"], reply.headers["Content-Security-Policy"]) == ("text/html", "sandbox")
-    heard = [(found["event_name"], found["source_id"], found["payload"]) for found in reader.history("workspace.file.uploaded,workspace.file.downloaded")]
+    heard = [
+        (found["event_name"], found["source_id"], found["payload"])
+        for found in reader.history("workspace.file.uploaded,workspace.file.downloaded")
+    ]
     assert heard == [("workspace.file.uploaded", sender.id, described), ("workspace.file.downloaded", reader.id, described)]
     assert reader.poll() == []
     assert problem(reader.get("/v1/files/unknown")) == (404, "not_found")
@@ -220,7 +244,10 @@ def test_a_full_queue_says_retry_later_and_loses_nothing_that_it_took(own_networ
     network = own_network([scripted("slow", limits={"time_ms": 4_000})])
     clients, replies = [Client(network) for _ in range(11)], []
     threads = [threading.Thread(target=lambda: clients[0].try_send("intercept.it", {"slow": ["spin"]}))]
-    threads += [threading.Thread(target=lambda c=client: replies.append(c.post("/v1/events", [event("demo.note", {}, c.id)] * 10_000))) for client in clients[1:]]
+    threads += [
+        threading.Thread(target=lambda c=client: replies.append(c.post("/v1/events", [event("demo.note", {}, c.id)] * 10_000)))
+        for client in clients[1:]
+    ]
     for thread in threads:
         thread.start()
         time.sleep(0.05)
@@ -229,3 +256,11 @@ def test_a_full_queue_says_retry_later_and_loses_nothing_that_it_took(own_networ
     refused = [reply for reply in replies if reply.status_code != 200]
     assert refused and {(*problem(reply), reply.headers["Retry-After"]) for reply in refused} == {(503, "overloaded", "1")}
     assert sum(len(client.history("demo.note", limit=10_000)) for client in clients[1:]) == 10_000 * (10 - len(refused))
+
+
+def test_a_command_of_countless_values_and_a_batch_far_over_the_limit_are_refused(network):
+    client, many = Client(network), [0] * 200_000
+    for name, key in ("system.health_check", "request_id"), ("system.ping_agent", "timestamp"):
+        assert problem(client.try_send(name, {key: many})) == (413, "too_large")
+    assert client.send("system.ping_agent", {"request_id": [1], "timestamp": 5})["data"]["request_id"] == [1]
+    assert problem(client.post("/v1/events", many)) == (413, "too_large")

@@ -37,24 +37,35 @@ def test_check_lists_what_would_run_and_writes_nothing(check, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["network.yaml"]
 
 
-@pytest.mark.parametrize(("text", "place", "cause"), [
-    ("network:\n  name: demo\n   mods: []\n", "line 3, column 8", "mapping"),
-    ("network:\n\tname: demo\n", "line 2", "tab"),
-    ("network:\n  name: demo\n  name: again\n", "line 3, column 3", "duplicate"),
-    ("network:\n  mode: centralized\n", "line 2", "name"),
-    ("network:\n  name: demo\n  storage: {engine: rocks}\n", "line 3, column 21", "fjall"),
-    ("network:\n  name: demo\n  transports:\n    - type: http\n      config:\n        port: 99999\n", "line 6, column 15", "port number"),
-    ("network:\n  name: demo\n  requires_password: maybe\n", "line 3, column 22", "true or false"),
-    ("network:\n  name: demo\n  host: ${NOT_SET_ANYWHERE}\n", "line 3, column 9", "NOT_SET_ANYWHERE"),
-    ("network:\n  name: demo\n  mods:\n    - name: task_tracker\n      limits: {time: 5}\n", "line 5, column 16", "time_ms"),
-    ("network:\n  name: demo\n  events:\n    order.created: {type: thing}\n", "line 4", "JSON Schema"),
-], ids=lambda value: "" if "\n" in value or "line" in value else value)
+@pytest.mark.parametrize(
+    ("text", "place", "cause"),
+    [
+        ("network:\n  name: demo\n   mods: []\n", "line 3, column 8", "mapping"),
+        ("network:\n\tname: demo\n", "line 2", "tab"),
+        ("network:\n  name: demo\n  name: again\n", "line 3, column 3", "duplicate"),
+        ("network:\n  mode: centralized\n", "line 2", "name"),
+        ("network:\n  name: demo\n  storage: {engine: rocks}\n", "line 3, column 21", "fjall"),
+        (
+            "network:\n  name: demo\n  transports:\n    - type: http\n      config:\n        port: 99999\n",
+            "line 6, column 15",
+            "port number",
+        ),
+        ("network:\n  name: demo\n  requires_password: maybe\n", "line 3, column 22", "true or false"),
+        ("network:\n  name: demo\n  host: ${NOT_SET_ANYWHERE}\n", "line 3, column 9", "NOT_SET_ANYWHERE"),
+        ("network:\n  name: demo\n  mods:\n    - name: task_tracker\n      limits: {time: 5}\n", "line 5, column 16", "time_ms"),
+        ("network:\n  name: demo\nexternal_access:\n  exposed_tools: x\n", "line 4", "sequence"),
+        ("network:\n  name: demo\n  events:\n    order.created: {type: thing}\n", "line 4", "JSON Schema"),
+    ],
+    ids=lambda value: "" if "\n" in value or "line" in value else value,
+)
 def test_a_yaml_error_gives_its_place_and_cause(check, text, place, cause):
     message = refusal(check(text))
     assert "network.yaml" in message and place in message and cause in message
 
 
-@pytest.mark.parametrize("saved", [VALID.encode("utf-8-sig"), VALID.encode("utf-16"), VALID.replace("\n", "\r\n").encode()], ids=["bom", "utf-16", "crlf"])
+@pytest.mark.parametrize(
+    "saved", [VALID.encode("utf-8-sig"), VALID.encode("utf-16"), VALID.replace("\n", "\r\n").encode()], ids=["bom", "utf-16", "crlf"]
+)
 def test_a_file_as_editors_save_it_reads_the_same(check, saved):
     assert check(saved).stdout == check(VALID).stdout != ""
 
@@ -75,13 +86,17 @@ def test_a_mod_is_found_by_its_name_beside_the_file(check, tmp_path):
     assert result.returncode == 0 and "my_mods.tracker" in result.stdout and "absent" not in result.stdout
 
 
-@pytest.mark.parametrize(("content", "cause"), [
-    (None, "cannot read"),
-    (b"print('hello')", "not a WebAssembly file"),
-    (b"\0asm\1\0\0\0", "core Wasm module"),
-    (b"\0asm\r\0\1\0", "does not export"),
-    (5_000, "cut short"),
-], ids=lambda value: value if isinstance(value, str) else "")
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "cannot read"),
+        (b"print('hello')", "not a WebAssembly file"),
+        (b"\0asm\1\0\0\0", "core Wasm module"),
+        (b"\0asm\r\0\1\0", "does not export"),
+        (5_000, "cut short"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
 def test_a_file_that_is_no_mod_stops_the_start_with_its_name_and_the_cause(check, tmp_path, content, cause):
     if content is not None:
         (tmp_path / "broken.wasm").write_bytes(SCRIPTED.read_bytes()[:content] if isinstance(content, int) else content)
@@ -89,14 +104,18 @@ def test_a_file_that_is_no_mod_stops_the_start_with_its_name_and_the_cause(check
     assert "culprit" in message and cause in message
 
 
-@pytest.mark.parametrize(("mods", "cause"), [
-    ([{"name": "workspace.mesaging"}], "workspace.messaging"),
-    ([scripted("culprit", {"number": "seven"})], "culprit did not load: config: number"),
-    ([scripted("culprit", {"on_load": [{"panic": "oh"}]})], "culprit crashed"),
-    ([scripted("culprit", {"on_load": ["spin"]}, limits={"load_time_ms": 100})], "culprit ran past its time"),
-    ([{"name": "workspace.messaging"}, {"name": "openagents.mods.workspace.messaging"}], "twice"),
-    ([{"name": "workspace.messaging", "grants": {"show_source": False}}], "show_source: true"),
-], ids=lambda value: value if isinstance(value, str) else "")
+@pytest.mark.parametrize(
+    ("mods", "cause"),
+    [
+        ([{"name": "workspace.mesaging"}], "workspace.messaging"),
+        ([scripted("culprit", {"number": "seven"})], "culprit did not load: config: number"),
+        ([scripted("culprit", {"on_load": [{"panic": "oh"}]})], "culprit did not load: it crashed"),
+        ([scripted("culprit", {"on_load": ["spin"]}, limits={"load_time_ms": 100})], "culprit did not load: it ran past its time"),
+        ([{"name": "workspace.messaging"}, {"name": "openagents.mods.workspace.messaging"}], "twice"),
+        ([{"name": "workspace.messaging", "grants": {"show_source": False}}], "show_source: true"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
 def test_a_mod_that_cannot_load_stops_the_start(check, mods, cause):
     assert cause in refusal(check({"mods": mods}))
 
@@ -159,3 +178,34 @@ def test_oversized_and_overly_deep_events_are_refused_with_the_cause(own_network
         shallow = {**shallow, str(level): {"text": "{[{["}}
     assert "nested" in agent.send("demo.deep", deep, agent.id)["error_message"]
     assert agent.send("demo.wide", shallow, agent.id)["success"] and [event["payload"] for event in agent.poll()] == [shallow]
+
+
+def test_a_misspelt_key_of_external_access_is_named(check):
+    for document in VALID + "external_access: {auth_tokn: x}\n", {"external_access": {"auth_tokn": "x"}}:
+        assert "external_access.auth_tokn (nearest: auth_token)" in check(document).stderr
+
+
+def test_the_profile_is_read_under_network_unless_it_is_beside_it(own_network):
+    network = own_network(network_profile={"name": "inner"})
+    assert network.health()["network_profile"]["name"] == "conformance"
+    network.config.write_text(yaml.safe_dump({"network": network.settings}))
+    network.restart()
+    assert network.health()["network_profile"] == {"name": "inner"}
+
+
+def test_transport_keys_that_others_take_the_place_of_are_named(check):
+    old = {"host": "127.0.0.1", "port": 8570, "transport": "grpc", "transport_config": {"port": 8571}}
+    result = check({**old, "transports": [{"type": "http"}, {"type": "http", "config": {"port": 8572}}]})
+    (warning,) = [line for line in result.stderr.splitlines() if "no effect" in line]
+    assert result.returncode == 0 and all(f"network.{key} (" in warning for key in [*old, "transports[1]"])
+    assert "network.port (" in check(old).stderr
+
+
+def test_two_transports_on_one_address_are_refused(check):
+    assert "mcp and a2a" in refusal(check({"transports": [{"type": "mcp"}, {"type": "a2a"}]}))
+    assert "mcp and a2a" in refusal(check({"transports": [{"type": "mcp", "config": {"host": "0.0.0.0"}}, {"type": "a2a"}]}))
+    assert check({"transports": [{"type": kind, "config": {"port": 0}} for kind in ("mcp", "a2a")]}).returncode == 0
+
+
+def test_the_name_is_printed_as_text_with_only_control_characters_escaped(check):
+    assert '"Zoe\u0308\\n\\u{1b}"' in check({"name": "Zoe\u0308\n\x1b"}).stdout

@@ -98,7 +98,9 @@ fn runtime(format: LogFormat) -> Result<Runtime> {
 fn print(summary: &Summary, state: &str, data: Option<&str>) {
     let listeners = summary.listeners.iter().map(|(kind, url)| (kind.to_string(), url.clone()));
     let mods = summary.mods.iter().map(|(name, version)| ("mod".into(), format!("{name} {version}")));
-    let mut text = format!("The network {:?} {state}.\n", summary.name);
+    let shown = |each: char| if each.is_control() { each.escape_debug().to_string() } else { each.to_string() };
+    let name: String = summary.name.chars().map(shown).collect();
+    let mut text = format!("The network \"{name}\" {state}.\n");
     for (label, value) in listeners.chain(mods).chain(data.map(|data| ("data".into(), data.into()))) {
         text += &format!("  {label:<10}{value}\n");
     }

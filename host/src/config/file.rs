@@ -21,7 +21,7 @@ use crate::store::Engine;
 pub struct File {
     pub network: NetworkSection,
     pub network_profile: Option<Map<String, Value>>,
-    pub external_access: Option<Map<String, Value>>,
+    pub external_access: Option<ExternalAccess>,
     /// Counts as `network.mods`.
     pub mods: Option<Vec<ModEntry>>,
 }
@@ -47,6 +47,10 @@ pub struct NetworkSection {
     pub initialized: Option<bool>,
     pub created_by_version: Option<String>,
 
+    // These two count only if they are not beside `network` as well.
+    pub network_profile: Option<Map<String, Value>>,
+    pub external_access: Option<ExternalAccess>,
+
     // The old way to give one transport.
     pub transport: Option<TransportKind>,
     pub transport_config: Option<TransportConfig>,
@@ -57,6 +61,23 @@ pub struct NetworkSection {
     #[schemars(with = "Option<Map<String, Value>>")]
     pub events: Option<BTreeMap<EventName, EventSchema>>,
     pub rate_limit: Option<RateLimit>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ExternalAccess {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default_agent_group: Option<String>,
+    /// With `${NAME}` unread, as it is stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auth_token: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auth_token_env: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instruction: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exposed_tools: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub excluded_tools: Option<Vec<String>>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

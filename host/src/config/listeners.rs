@@ -4,7 +4,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 
 use super::Config;
@@ -100,6 +100,23 @@ impl TransportKind {
     }
 }
 
+fn check_addresses_differ(listeners: &[Listener]) -> Result<()> {
+    // Port 0 is whichever port is free.
+    let fixed = listeners.iter().filter_map(|listener| Some((listener.kind, listener.address?)));
+    let fixed: Vec<_> = fixed.filter(|(_, address)| address.port() != 0).collect();
+    let covers = |one: &SocketAddr, other: &SocketAddr| {
+        let is_everywhere = one.ip().is_unspecified() && one.is_ipv4() == other.is_ipv4();
+        one.port() == other.port() && (one.ip() == other.ip() || is_everywhere)
+    };
+    for (at, (kind, address)) in fixed.iter().enumerate() {
+        if let Some((first, _)) = fixed[..at].iter().find(|(_, taken)| covers(taken, address) || covers(address, taken))
+        {
+            bail!("the {first} and {kind} transports would both listen on {address}; give one of them another port");
+        }
+    }
+    Ok(())
+}
+
 impl Config {
     /// The first entry of each type that is served. `http_port` replaces the HTTP entry's.
     pub fn listeners(&self, http_port: Option<u16>) -> Result<Vec<Listener>> {
@@ -147,6 +164,7 @@ impl Config {
                 written: written.as_object().cloned().unwrap_or_default(),
             });
         }
+        check_addresses_differ(&listeners)?;
         // An `a2a` entry also describes and protects the A2A that the HTTP port serves, unless that says otherwise.
         if let Some(own) = listeners
             .iter()
@@ -159,6 +177,26 @@ impl Config {
             }
         }
         Ok(listeners)
+    }
+
+    /// The keys that are written but that another key takes the place of.
+    pub(super) fn overridden_transport_keys(&self) -> Vec<String> {
+        let written = &self.document["network"];
+        let entries = self.network().transports.as_deref().unwrap_or_default();
+        let mut keys = Vec::new();
+        for key in ["transport", "transport_config", "host", "port"].into_iter().filter(|key| !written[key].is_null()) {
+            if !entries.is_empty() {
+                keys.push(format!("network.{key} (transports counts)"));
+            } else if matches!(key, "host" | "port") && !written["transport_config"][key].is_null() {
+                keys.push(format!("network.{key} (transport_config.{key} counts)"));
+            }
+        }
+        for (at, entry) in entries.iter().enumerate() {
+            if entries[..at].iter().any(|earlier| earlier.kind == entry.kind) {
+                keys.push(format!("network.transports[{at}] (the first {} entry counts)", entry.kind));
+            }
+        }
+        keys
     }
 
     pub(super) fn transport_entries(&self) -> Vec<(TransportKind, TransportConfig, Value)> {

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+pub use file::{ExternalAccess, FromEnv, ModEntry, Mode, NetworkSection, TransportKind};
 use file::{File, Flag};
-pub use file::{FromEnv, ModEntry, Mode, NetworkSection, TransportKind};
 pub use listeners::{A2a, Listener};
 pub use mods::read_component;
 use serde::de::DeserializeOwned;
@@ -94,7 +94,15 @@ impl Config {
 
     /// The keys that take effect only at a start and that the other gives another value.
     pub fn fixed_settings_that_differ(&self, other: &Self) -> Vec<String> {
-        const LIVE: [&str; 5] = ["mods", "agent_groups", "default_agent_group", "requires_password", "events"];
+        const LIVE: [&str; 7] = [
+            "mods",
+            "agent_groups",
+            "default_agent_group",
+            "requires_password",
+            "events",
+            "network_profile",
+            "external_access",
+        ];
         let schema = schemars::schema_for!(NetworkSection);
         let keys = schema.get("properties").and_then(Value::as_object).into_iter().flat_map(|known| known.keys());
         let differs = |key: &&String| {
@@ -142,11 +150,19 @@ impl Config {
             }
         }
         ensure!(failures.is_empty(), "{}", failures.join("\n"));
-        let events = self.network().events.iter().flatten();
+        let network = self.network();
+        let events = network.events.iter().flatten();
+        let external_access = self.file.external_access.as_ref().or(network.external_access.as_ref());
         let settings = Settings {
             access: self.access()?,
-            profile: self.file.network_profile.clone().map(Value::Object),
-            external_access: self.file.external_access.clone().map(Value::Object),
+            profile: self
+                .file
+                .network_profile
+                .as_ref()
+                .or(network.network_profile.as_ref())
+                .cloned()
+                .map(Value::Object),
+            external_access: external_access.map(serde_json::to_value).transpose()?,
             mods,
             events: events.map(|(name, schema)| (name.0.as_str().into(), schema.0.clone())).collect(),
         };
@@ -190,7 +206,12 @@ impl Config {
         for (kind, ..) in self.transport_entries().iter().filter(|(kind, ..)| kind.default_port().is_none()) {
             warnings.push(format!("modhost has no {kind} transport, so it is skipped"));
         }
-        let mut keys = Vec::new();
+        let mut keys = self.overridden_transport_keys();
+        for key in ["network_profile", "external_access"] {
+            if !self.document[key].is_null() && !self.document["network"][key].is_null() {
+                keys.push(format!("network.{key} (the one beside network counts)"));
+            }
+        }
         ignored::find(&self.document, schemars::schema_for!(File).as_value(), "", &mut keys);
         for running in &lineup.mods {
             if let Some(schema) = &running.manifest().config_schema {
@@ -202,6 +223,14 @@ impl Config {
             warnings.push(format!("these keys have no effect: {}", keys.join(", ")));
         }
         warnings
+    }
+}
+
+impl ExternalAccess {
+    pub fn unknown_keys(section: &Value) -> Vec<String> {
+        let mut keys = Vec::new();
+        ignored::find(section, schemars::schema_for!(Self).as_value(), "external_access", &mut keys);
+        keys
     }
 }
 

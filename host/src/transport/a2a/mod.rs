@@ -11,7 +11,8 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use axum::routing::get;
 use parking_lot::Mutex;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::commands;
@@ -19,7 +20,7 @@ use super::http::{Site, json};
 use super::openagents::wire::SendRequest;
 use super::outsiders::Gate;
 use crate::config::A2a;
-use crate::event::{Code, Json, Refusal, parse_json};
+use crate::event::{Code, Json, Name, Refusal, parse_json};
 use crate::gateway::identity::{Caller, StandIn};
 
 struct Endpoint {
@@ -72,11 +73,21 @@ struct Call {
     params: Option<Json>,
 }
 
+#[derive(Serialize)]
+struct Reply {
+    jsonrpc: &'static str,
+    id: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Value>,
+}
+
 impl Endpoint {
     async fn handle(&self, request: Request) -> Response {
         #[derive(Deserialize)]
         struct Id {
-            id: Option<Value>,
+            id: Option<Box<RawValue>>,
         }
         let (parts, body) = request.into_parts();
         let body = self.site.read_body(body).await;
@@ -87,30 +98,29 @@ impl Endpoint {
             parse_json::<serde::de::IgnoredAny>(&body).map_err(|refusal| Failure(-32700, refusal.message))?;
             self.call(parse_json(&body).map_err(|refusal| Failure(-32600, refusal.message))?).await
         };
-        let reply = match answered.await {
-            Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
-            Err(Failure(code, message)) => {
-                json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } })
-            }
+        let (result, error) = match answered.await {
+            Ok(result) => (Some(result), None),
+            Err(Failure(code, message)) => (None, Some(json!({ "code": code, "message": message }))),
         };
-        json(StatusCode::OK, &reply)
+        json(StatusCode::OK, &Reply { jsonrpc: "2.0", id, result, error })
     }
 
-    async fn call(&self, Call { method, params }: Call) -> Result<Value, Failure> {
+    async fn call(&self, Call { method, params }: Call) -> Result<Json, Failure> {
         let params = params.unwrap_or_default();
-        match method.as_str() {
+        let result = match method.as_str() {
             "message/send" => self.send_message(&params).await,
             "tasks/get" => self.get_task(&params),
             "tasks/list" => self.list_tasks(&params),
             "tasks/cancel" => {
                 self.get_task(&params).and(Err(Failure(-32002, "the task has ended, so it cannot be canceled".into())))
             }
-            "events/send" => self.send_event(&params).await,
+            "events/send" => return self.send_event(&params).await,
             "agents/announce" => self.announce(&params).await,
             "agents/withdraw" => self.withdraw(&params).await,
             "agents/list" => Ok(self.list_agents()),
             _ => Err(Failure(-32601, format!("there is no method {method:?}"))),
-        }
+        };
+        Ok(Json::of(&result?))
     }
 
     async fn caller(&self) -> Result<Caller, Refusal> {
@@ -119,10 +129,21 @@ impl Endpoint {
     }
 
     /// `source_id` counts only with that agent's `secret`.
-    async fn send_event(&self, params: &Json) -> Result<Value, Failure> {
+    async fn send_event(&self, params: &Json) -> Result<Json, Failure> {
+        #[derive(Serialize)]
+        struct Sent {
+            success: bool,
+            message: Value,
+            data: Option<Json>,
+            event_name: Name,
+        }
         let (sender, draft) = params.parse::<SendRequest>()?.into_parts()?;
         let caller = match sender.secret {
             Some(secret) => self.site.gateway.authenticate(&sender.id, Some(&secret)),
+            // Callers are strangers to each other, and the inbox would be the same for them all.
+            None if commands::uses_inbox(&draft.name) => {
+                Err(Refusal::forbidden("a2a_client is shared, so this command needs an agent's source_id and secret"))
+            }
             None => self.caller().await,
         };
         let event_name = draft.name.clone();
@@ -130,8 +151,6 @@ impl Endpoint {
             Ok(accepted) => accepted.answer.map_or((true, None, None), |answer| (true, answer.message, answer.data)),
             Err(refusal) => (false, Some(refusal.message), refusal.data),
         };
-        Ok(
-            json!({ "success": success, "message": message, "data": data.map(|data| data.to_value()).transpose()?, "event_name": event_name }),
-        )
+        Ok(Json::of(&Sent { success, message: json!(message), data, event_name }))
     }
 }

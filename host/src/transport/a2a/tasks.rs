@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use super::{Endpoint, Failure};
 use crate::event::{self, Draft, Json, Name};
 use crate::limits;
+use crate::transport::commands::tree;
 use crate::transport::outsiders::Gate;
 
 const EVENT_NAME: &str = "agent.task.message.received";
@@ -21,7 +22,7 @@ pub struct Tasks {
 
 impl Tasks {
     fn keep(&mut self, id: String, task: Value) {
-        let bytes = task.to_string().len();
+        let bytes = tree::weight(task.to_string().as_bytes());
         self.bytes += bytes;
         self.bytes -= self.by_id.insert(id, (task, bytes)).map_or(0, |(_, replaced)| replaced);
         while self.by_id.len() > limits::A2A_TASKS || self.bytes > limits::A2A_TASK_BYTES {
@@ -45,6 +46,7 @@ struct Send {
 
 impl Endpoint {
     pub(super) async fn send_message(&self, params: &Json) -> Result<Value, Failure> {
+        tree::check("a message", params.as_str().as_bytes())?;
         let Send { message, context_id, task_id } = params.parse()?;
         let mut message = Value::Object(message);
         let text_of = |key: &str| message[key].as_str().filter(|text| !text.is_empty()).map(str::to_owned);

@@ -6,6 +6,7 @@ mod channels;
 mod groups;
 mod mods;
 mod profile;
+pub mod tree;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -66,6 +67,14 @@ pub fn is_command(event_name: &str) -> bool {
     Command::named(event_name).is_some()
 }
 
+/// Whether it reads the caller's inbox, or changes what arrives there.
+pub fn uses_inbox(event_name: &str) -> bool {
+    matches!(
+        Command::named(event_name),
+        Some(Command::PollMessages | Command::SubscribeEvents | Command::UnsubscribeEvents | Command::UnregisterAgent)
+    )
+}
+
 pub async fn run_or_send(service: &Service, caller: Result<Caller, Refusal>, draft: Draft) -> Outcome {
     if is_command(&draft.name) {
         // Boxed, so that ordinary events do not carry the state of every command.
@@ -79,6 +88,7 @@ pub async fn run_or_send(service: &Service, caller: Result<Caller, Refusal>, dra
 async fn run(service: &Service, caller: Result<Caller, Refusal>, draft: Draft) -> Outcome {
     let command = Command::named(&draft.name).ok_or_else(|| Refusal::not_found("there is no such command"))?;
     let payload = &draft.payload;
+    tree::check("a command's payload", payload.as_str().as_bytes())?;
     let header = Header::new(command, payload);
     let data = match command {
         Command::HealthCheck => Json::of(&health::describe(service)),
@@ -92,7 +102,7 @@ async fn run(service: &Service, caller: Result<Caller, Refusal>, draft: Draft) -
         _ => header.with(respond(service, command, &caller?, &draft).await?),
     };
     let answer = Answer { data: data.non_empty(), ..Answer::default() };
-    Ok(Accepted { id: draft.id.unwrap_or_else(event::new_uuid), seq: None, answer: Some(answer) })
+    Ok(Accepted { id: draft.id.unwrap_or_else(event::new_uuid), seq: None, answer: Some(answer), download: None })
 }
 
 /// The commands whose data is an ordinary value under the [`Header`].

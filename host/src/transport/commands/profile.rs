@@ -6,6 +6,7 @@ use jsonschema::Validator;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use crate::config::ExternalAccess;
 use crate::env;
 use crate::event::{Json, Refusal};
 use crate::gateway::identity::Caller;
@@ -59,23 +60,35 @@ pub async fn update(service: &Service, caller: &Caller, payload: &Json) -> Resul
 
 pub async fn update_external_access(service: &Service, caller: &Caller, payload: &Json) -> Result<Value, Refusal> {
     #[derive(Deserialize)]
-    struct Request {
-        external_access: Map<String, Value>,
+    struct Request<T> {
+        external_access: T,
     }
     caller.require_admin()?;
-    let section = Value::Object(payload.parse::<Request>()?.external_access);
-    // Such a variable could be any secret of the server's, to be guessed at one request a time.
-    if section.get("auth_token_env").is_some_and(|name| !name.is_null()) {
-        let current = service.gateway.directory().settings().external_access.clone().unwrap_or_default();
-        if current["auth_token_env"] != section["auth_token_env"] {
+    let written = Value::Object(payload.parse::<Request<Map<String, Value>>>()?.external_access);
+    let unknown = ExternalAccess::unknown_keys(&written);
+    if !unknown.is_empty() {
+        return Err(Refusal::invalid(format!("there is no such key: {}", unknown.join(", "))));
+    }
+    let given = payload.parse::<Request<ExternalAccess>>()?.external_access;
+    let reply = json!({ "external_access": given });
+    let replace = service.gateway.reconfigure(move |settings| {
+        let current = settings.live.external_access.clone().unwrap_or_default();
+        let mut section = env::escape(json!(given));
+        // Such a variable could be any secret of the server's, to be guessed at one request a time.
+        if given.auth_token_env.is_some() && current["auth_token_env"] != section["auth_token_env"] {
             return Err(Refusal::forbidden(
                 "auth_token_env: only network.yaml may name a variable of the server's environment",
             ));
         }
-    }
-    let reply = json!({ "external_access": section });
-    let replace = service.gateway.reconfigure(|settings| {
-        settings.live.external_access = Some(env::escape(section));
+        // Health omits these two, so a section that was read there and sent back must not open MCP.
+        if written.get("auth_token").is_none() {
+            for key in ["auth_token", "auth_token_env"] {
+                if written.get(key).is_none() && !current[key].is_null() {
+                    section[key] = current[key].clone();
+                }
+            }
+        }
+        settings.live.external_access = Some(section);
         Ok(())
     });
     replace.await.map(|_| reply)

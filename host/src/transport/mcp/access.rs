@@ -3,20 +3,11 @@
 use axum::http::HeaderMap;
 use serde::Deserialize;
 
+use crate::config::ExternalAccess;
 use crate::env::Expander;
 use crate::event::{Name, Refusal};
 use crate::gateway::Gateway;
 use crate::transport::outsiders::Gate;
-
-#[derive(Default, Deserialize)]
-pub struct ExternalAccess {
-    default_agent_group: Option<Name>,
-    auth_token: Option<String>,
-    auth_token_env: Option<String>,
-    pub instruction: Option<String>,
-    exposed_tools: Option<Vec<String>>,
-    excluded_tools: Option<Vec<String>>,
-}
 
 impl ExternalAccess {
     /// A section that cannot be understood lets nobody in.
@@ -32,7 +23,7 @@ impl ExternalAccess {
     }
 
     pub fn group(&self) -> Name {
-        self.default_agent_group.clone().unwrap_or("guest".into())
+        self.default_agent_group.as_deref().unwrap_or("guest").into()
     }
 
     pub fn exposes(&self, tool: &str) -> bool {

@@ -9,7 +9,6 @@ mod tools;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use access::ExternalAccess;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::Request;
@@ -23,7 +22,9 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use tools::Tools;
 
+use super::commands::tree;
 use super::http::{KEEP_ALIVE, Site};
+use crate::config::ExternalAccess;
 use crate::event::{self, Code, Name, Refusal, parse_json};
 use crate::limits;
 
@@ -68,6 +69,7 @@ impl Endpoint {
             }
             Method::POST => {
                 let body = self.site.read_body(body).await?;
+                tree::check("the request", &body)?;
                 let initializes = parse_json(&body).is_ok_and(|call: Call| call.method == "initialize");
                 // The answer is always JSON, so a client need not say that it would take a stream.
                 parts.headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));

@@ -8,7 +8,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::json;
 
-use super::access::ExternalAccess;
+use crate::config::ExternalAccess;
 use crate::event::{Json, Refusal, parse_json};
 use crate::gateway::identity::StandIn;
 use crate::transport::Service;

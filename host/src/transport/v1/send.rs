@@ -1,10 +1,14 @@
 //! `POST /v1/events`.
 
+use std::fmt;
+
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::response::Response;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use serde::de::{IgnoredAny, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::wire::{NewEvent, SendResult};
@@ -30,14 +34,38 @@ pub async fn send(site: State, request: Request) -> Result<Response, Refusal> {
     Ok(json(StatusCode::OK, &SendResult::from(Ok(accepted))))
 }
 
+/// The events up to one more than the limit. The rest are passed over and take no memory.
+struct Batch<'a>(Vec<&'a RawValue>);
+
+impl<'de> Deserialize<'de> for Batch<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Batch(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Batch<'de> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a list of events")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
+        while let Some(text) = items.next_element()? {
+            self.0.push(text);
+            if self.0.len() > limits::BATCH_EVENTS {
+                while items.next_element::<IgnoredAny>()?.is_some() {}
+                break;
+            }
+        }
+        Ok(self)
+    }
+}
+
 fn parse_batch(body: &[u8]) -> Result<Vec<Item>, Refusal> {
-    let texts: Vec<&RawValue> = parse_json(body)?;
+    let Batch(texts) = parse_json(body)?;
     if texts.len() > limits::BATCH_EVENTS {
-        return Err(Refusal::too_large(format!(
-            "a batch has {} events, and the limit is {}",
-            texts.len(),
-            limits::BATCH_EVENTS
-        )));
+        return Err(Refusal::too_large(format!("a batch has more events than the limit, {}", limits::BATCH_EVENTS)));
     }
     Ok(texts.into_iter().map(parse_item).collect())
 }

@@ -285,7 +285,15 @@ fn apply(
                 .map(|selector| Selector { after: selector.after.max(before.cursor()), ..selector.clone() });
             resumed.for_each(|selector| reader.select(selector));
             let agent = caller.insert(agent);
-            Ok(frame(&json!({ "type": "authenticated", "id": id, "agent_id": agent.id, "after": site.gateway.head() })))
+            // The id can be any JSON of any size, which `json!` would parse.
+            #[derive(Serialize)]
+            struct Authenticated<'a> {
+                r#type: &'static str,
+                id: &'a Id,
+                agent_id: &'a str,
+                after: Seq,
+            }
+            Ok(frame(&Authenticated { r#type: "authenticated", id, agent_id: &agent.id, after: site.gateway.head() }))
         }
         Request::Subscribe { .. } if is_taken => Err(Refusal::conflict("this socket has a subscription with that id")),
         Request::Subscribe { .. } if selectors.len() >= limits::SUBSCRIPTIONS_PER_SOCKET => {
