@@ -3,6 +3,7 @@ import time
 import pytest
 
 from agents import Agent
+from v1 import Client
 
 MODS = ["workspace.messaging", "task_tracker"]
 
@@ -103,3 +104,25 @@ def test_a_task_is_assigned_and_then_closed_once(network):
     assert author.receive("task.closed")["payload"]["task"]["id"] == 1
     assert helper.send("task_tracker.close", {"task_id": 1})["success"] is False
     assert helper.send("task_tracker.assign", {"task_id": 1, "assignee": author.id})["success"] is False
+
+
+def test_an_unsaved_post_makes_no_task(network):
+    author, todo = Client(network), {"channel": "general", "content": {"text": "TODO: fleeting"}}
+    for name in "thread.channel_message.post", "channel.message.posted":
+        author.send(name, todo, "channel:general", save=False)
+    assert listed(author) == []
+
+
+def test_content_that_is_not_an_object_makes_no_task(own_network):
+    author = Agent(own_network(["task_tracker"]))
+    author.send("channel.message.posted", {"content": ["TODO: malformed"]})
+    assert listed(author) == []
+
+
+def test_only_its_creator_hears_of_a_task_without_a_channel(network):
+    author, other = Agent(network), Agent(network)
+    for target in "agent:broadcast", other.id:
+        author.send("channel.message.posted", {"content": {"text": "TODO: mine"}}, target)
+        assert author.receive("task.created")["destination_id"] == author.id
+    assert "task.created" not in [event["event_name"] for event in other.poll()]
+    assert (listed(author), listed(other)) == (["mine", "mine"], [])

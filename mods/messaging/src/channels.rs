@@ -50,12 +50,15 @@ pub fn create_configured(configured: Option<&[Configured]>) -> Result {
         Some([]) => named(&["general"]),
         Some(channels) => channels.iter().map(Configured::parts).collect(),
     };
-    for (name, description) in channels {
-        let mut counts = counts(name)?;
-        open(name, &mut counts, description)?;
-        COUNTS.put(name, &counts)?;
-    }
-    Ok(())
+    channels.into_iter().try_for_each(|(name, description)| create(name, description))
+}
+
+/// A channel that exists keeps its messages.
+pub fn create(name: &str, description: Option<&str>) -> Result {
+    let mut counts = counts(name)?;
+    let was_listed = counts.listing.is_some();
+    open(name, &mut counts, description)?;
+    if was_listed { Ok(()) } else { COUNTS.put(name, &counts) }
 }
 
 impl Configured {

@@ -85,7 +85,7 @@ struct ChannelEntry {
 }
 
 /// The keys of a stored payload that a channel entry repeats.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 struct Posted {
     channel: String,
     content: Option<Box<RawValue>>,
@@ -117,12 +117,10 @@ fn channel_history(_: &Messaging, event: &Event, request: Request<Retrieve>) -> 
     let end = length.saturating_sub(offset);
     let slice = Slice { place: Place::channel(channel), positions: end.saturating_sub(limit)..end, newest_first: true };
     let page = slice.read(&request.fields, length, |message, level, additions| {
-        let mut posted: Posted = json::parse(message.payload.get())?;
-        let mut content = posted.content.as_ref().map_or("{}", |content| content.get()).to_owned();
-        if json::parse::<Content>(&content)?.text.is_none() {
-            json::set(&mut content, "text", "")?;
-            posted.content = Some(json::parse(&content)?);
-        }
+        // One malformed message must not cost the reader the whole page.
+        let blank = |_| Posted { channel: channel.into(), message_type: "channel_message".into(), ..Posted::default() };
+        let mut posted: Posted = json::parse(message.payload.get()).unwrap_or_else(blank);
+        posted.content = Some(posted.content.and_then(with_text).map_or_else(|| json::parse(r#"{"text":""}"#), Ok)?);
         posted.thread_level = level.max(1);
         Ok(ChannelEntry {
             message_id: message.event_id,
@@ -133,6 +131,16 @@ fn channel_history(_: &Messaging, event: &Event, request: Request<Retrieve>) -> 
         })
     })?;
     request.succeed(event, Page { channel: Some(channel.into()), ..page })
+}
+
+/// Clients count on `content.text`. None if the content is malformed.
+fn with_text(content: Box<RawValue>) -> Option<Box<RawValue>> {
+    if json::parse::<Content>(content.get()).ok()?.text.is_some() {
+        return Some(content);
+    }
+    let mut content = content.get().to_owned();
+    json::set(&mut content, "text", "").ok()?;
+    json::parse(&content).ok()
 }
 
 /// Oldest first.
@@ -146,7 +154,7 @@ fn direct_history(_: &Messaging, event: &Event, request: Request<Retrieve>) -> R
     let slice = Slice { place, positions: offset..offset.saturating_add(limit), newest_first: false };
     let page = slice.read(&request.fields, length, |mut message, _, additions| {
         let quoted_text = message.quote.take();
-        let payload: Object = json::parse(message.payload.get())?;
+        let payload: Object = json::parse(message.payload.get()).unwrap_or_default();
         let quoted_message_id = payload.get("quoted_message_id").map(ToOwned::to_owned);
         Ok(DirectEntry { message, quoted_message_id, quoted_text, additions })
     })?;
@@ -193,7 +201,7 @@ impl Slice {
         let (offset, mut limit) = request.window()?;
         let mut reactions = self.by_position(&reactions::COUNTS)?;
         let mut memberships = self.by_position(&threads::MEMBERSHIPS)?;
-        let mut trees: BTreeMap<String, Rc<RawValue>> = BTreeMap::new();
+        let mut trees: BTreeMap<String, Option<Rc<RawValue>>> = BTreeMap::new();
         let (mut messages, mut bytes) = (Vec::new(), 0);
 
         for row in self.rows(&MESSAGES) {
@@ -209,13 +217,14 @@ impl Slice {
             if let Some(membership) = membership.filter(|_| request.include_threads != Some(false)) {
                 let thread_id = membership.thread_id;
                 if !trees.contains_key(&thread_id) {
-                    trees.insert(thread_id.clone(), threads::tree(&thread_id)?.into());
+                    trees.insert(thread_id.clone(), threads::tree(&thread_id)?.map(Rc::from));
                 }
-                let thread_structure = Rc::clone(&trees[&thread_id]);
-                bytes += thread_structure.get().len();
-                thread_info = Some(ThreadInfo { thread_id, is_root: level == 0, thread_structure });
+                if let Some(thread_structure) = trees[&thread_id].clone() {
+                    bytes += thread_structure.get().len();
+                    thread_info = Some(ThreadInfo { thread_id, is_root: level == 0, thread_structure });
+                }
             }
-            bytes += message.payload.get().len() + message.metadata.get().len();
+            bytes += message.bytes();
             let reactions = reactions.remove(&position).unwrap_or_default();
             messages.push(entry(message, level, Additions { thread_info, reactions })?);
         }

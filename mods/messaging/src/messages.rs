@@ -1,9 +1,13 @@
 //! Stored messages, and how they are found.
 
+use std::fmt;
+
 use modhost_sdk::json;
 use modhost_sdk::{Error, Event, Result, Table, bare_agent_id};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
 pub const MESSAGES: Table<(String, u64), Stored> = Table::new("message");
@@ -22,9 +26,17 @@ impl Place {
         Self(["#", name].concat())
     }
 
+    /// For a name that the host is not asked to open, and so does not check.
+    pub fn checked_channel(name: &str) -> Result<Self> {
+        if !is_name(name) {
+            return Err(Error::invalid("channel: is not a channel's name"));
+        }
+        Ok(Self::channel(name))
+    }
+
     pub fn pair(one: &str, other: &str) -> Result<Self> {
         let other = bare_agent_id(other);
-        if other.is_empty() || other.len() > MAX_NAME_BYTES || other.contains(char::is_control) {
+        if !is_name(other) {
             return Err(Error::invalid("target_agent_id: is not an agent's id"));
         }
         Ok(Self(format!("@{}\n{}", one.min(other), one.max(other))))
@@ -50,6 +62,10 @@ impl Place {
     pub fn has_readers_of(&self, other: &Self) -> bool {
         self.agents() == other.agents()
     }
+}
+
+fn is_name(name: &str) -> bool {
+    (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control)
 }
 
 /// A place, and a position in it from 0. Positions have no gaps, so any page is one range.
@@ -119,6 +135,13 @@ impl Message {
         LOCATIONS.put(&self.event_id, location)
     }
 
+    /// All that its sender can make large.
+    pub fn bytes(&self) -> usize {
+        let Self { event_id, event_name, source_id, destination_id, timestamp: _, payload, metadata, quote } = self;
+        let optional: usize = [destination_id, quote].into_iter().flatten().map(String::len).sum();
+        event_id.len() + event_name.len() + source_id.len() + payload.get().len() + metadata.get().len() + optional
+    }
+
     /// Its `content.text`. What `agent.message` brings has no fixed shape, so there may be none.
     pub fn text(&self) -> String {
         #[derive(Deserialize)]
@@ -130,9 +153,35 @@ impl Message {
 }
 
 /// Further keys, such as `files`, are kept as they are.
-#[derive(Deserialize, JsonSchema)]
+#[derive(JsonSchema)]
 pub struct Content {
     pub text: Option<String>,
+}
+
+// The derived form would also take an array of the fields.
+impl<'de> Deserialize<'de> for Content {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Fields {
+            text: Option<String>,
+        }
+
+        struct OnlyObject;
+
+        impl<'de> Visitor<'de> for OnlyObject {
+            type Value = Fields;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.write_str("an object")
+            }
+
+            fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<Fields, M::Error> {
+                Fields::deserialize(MapAccessDeserializer::new(map))
+            }
+        }
+
+        deserializer.deserialize_map(OnlyObject).map(|Fields { text }| Self { text })
+    }
 }
 
 pub fn quote(id: &str, reader: &str) -> Result<String> {

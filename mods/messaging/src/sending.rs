@@ -1,7 +1,9 @@
-//! Posts, replies and direct messages: each is stored, then its readers are told.
+//! Posts, replies and direct messages: each is stored, unless it is unsaved, then its readers are told.
 
 use modhost_sdk::json::{self, Any, Object, Whole};
-use modhost_sdk::{Audience, Emit, Error, Event, Manifest, Result, Target, Verdict, Visibility, bare_agent_id};
+use modhost_sdk::{
+    Audience, Emit, Error, Event, Manifest, Result, Target, Verdict, Visibility, bare_agent_id, directory,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -83,10 +85,10 @@ impl From<Message> for Stored {
 }
 
 fn post(_: &Messaging, event: &Event, post: Post) -> Result<Stored> {
-    refuse_restricted(event)?;
     let channel = required("channel", &post.channel)?;
+    check_channel_may_see(event, channel)?;
     let (message, news) = store_post(event, channel, &post)?;
-    announce(POSTED, &message, channel, news)?;
+    announce(event, POSTED, &message, channel, news)?;
     Ok(message.into())
 }
 
@@ -103,7 +105,7 @@ fn posted(_: &Messaging, event: &Event, _: Any) -> Result<Verdict> {
         }
         (Target::None | Target::Everyone | Target::Mod(_), Some(channel)) => {
             let (message, news) = store_post(event, channel, &post)?;
-            announce(POSTED, &message, channel, news)?;
+            announce(event, POSTED, &message, channel, news)?;
             Verdict::answer(&Stored::from(message))
         }
         _ => Ok(Verdict::pass()),
@@ -116,18 +118,18 @@ fn agent_message(_: &Messaging, event: &Event, _: Any) -> Result<Verdict> {
     match (event.target(), given(&text_of("channel")), given(&text_of("target_agent_id"))) {
         (Target::Everyone, Some(channel), _) if is_for_a_whole_channel(event) => {
             let (message, news) = store_post(event, channel, &json::parse(event.payload())?)?;
-            announce(POSTED, &message, channel, news)?;
+            announce(event, POSTED, &message, channel, news)?;
             Verdict::answer(&serde_json::json!({ "channel": channel, "message_id": message.event_id }))
         }
-        (Target::None, ..) | (_, _, None) => Ok(Verdict::pass()),
-        (_, _, Some(recipient)) => {
-            let recipient_may_see = !matches!(event.visibility(), Visibility::ModOnly | Visibility::Restricted);
+        (Target::Agent(addressee), _, Some(recipient)) if addressee == bare_agent_id(recipient) => {
+            let recipient_may_see = event.visibility() != Visibility::ModOnly && may_be_told(event, addressee);
             if let (true, Ok(place)) = (recipient_may_see && event.saved(), Place::pair(event.source(), recipient)) {
                 let message = Message::new(event, event.payload())?;
                 message.store(&conversations::add(place, &message)?)?;
             }
             Ok(Verdict::pass())
         }
+        _ => Ok(Verdict::pass()),
     }
 }
 
@@ -136,13 +138,26 @@ fn is_for_a_whole_channel(event: &Event) -> bool {
     event.saved() && matches!(event.visibility(), Visibility::Public | Visibility::Network | Visibility::Channel)
 }
 
-fn refuse_restricted(event: &Event) -> Result {
-    if event.visibility() == Visibility::Restricted {
-        return Err(Error::invalid(
-            "visibility: a channel's history is open to every agent, so it cannot be restricted",
-        ));
+fn check_channel_may_see(event: &Event, channel: &str) -> Result {
+    match (event.visibility(), event.target()) {
+        (Visibility::Restricted | Visibility::Direct, _) => Err(Error::invalid(
+            "visibility: a channel's history is open to every agent, so it cannot be restricted or direct",
+        )),
+        (Visibility::Channel, Target::Channel(addressed)) if addressed != channel => {
+            Err(Error::invalid("visibility: keeps the message to another channel than the one it is posted in"))
+        }
+        _ => Ok(()),
     }
-    Ok(())
+}
+
+/// A mod is not shown whom a restricted event allows, so it must assume nobody.
+fn may_be_told(event: &Event, agent: &str) -> bool {
+    match (event.visibility(), event.target()) {
+        (Visibility::Public | Visibility::Network | Visibility::ModOnly, _) => true,
+        (Visibility::Direct, Target::Agent(addressee)) => addressee == agent,
+        (Visibility::Channel, Target::Channel(channel)) => directory::is_member(channel, agent),
+        _ => false,
+    }
 }
 
 /// Stores a post and notifies the channel. Also gives the payload that the members were sent.
@@ -156,10 +171,20 @@ fn store_post(event: &Event, channel: &str, post: &Post) -> Result<(Message, Str
     }
     fill_quote(&mut payload, event, &post.quoted_message_id, &post.quoted_text)?;
     let message = Message::new(event, &payload)?;
-    message.store(&channels::add_post(channel)?)?;
+    if event.saved() {
+        message.store(&channels::add_post(channel)?)?;
+    } else {
+        channels::create(channel, None)?;
+    }
 
     json::set(&mut payload, "original_event_id", &message.event_id)?;
-    notify(POST_NOTIFICATION, &message, Audience::default().channel(channel).except(event.source()), payload.clone())?;
+    notify(
+        event,
+        POST_NOTIFICATION,
+        &message,
+        Audience::default().channel(channel).except(event.source()),
+        payload.clone(),
+    )?;
     Ok((message, payload))
 }
 
@@ -173,9 +198,9 @@ fn reply(messaging: &Messaging, event: &Event, reply: Reply) -> Result<Stored> {
     let mut payload = event.payload().to_owned();
     let (place, mut audience) = match (given(&reply.channel), given(&reply.target_agent_id), event.target()) {
         (Some(channel), ..) | (None, None, Target::Channel(channel)) => {
-            refuse_restricted(event)?;
+            check_channel_may_see(event, channel)?;
             json::set(&mut payload, "channel", channel)?;
-            (Place::channel(channel), Audience::default().channel(channel))
+            (Place::checked_channel(channel)?, Audience::default().channel(channel))
         }
         _ => {
             let recipient = recipient(event, &reply.target_agent_id)?;
@@ -187,6 +212,8 @@ fn reply(messaging: &Messaging, event: &Event, reply: Reply) -> Result<Stored> {
     }
     fill_quote(&mut payload, event, &reply.quoted_message_id, &reply.quoted_text)?;
 
+    let mut message = Message::new(event, &payload)?;
+
     // A reply may point at what its own readers can read. It joins the thread only if the reverse holds too.
     let parent = Location::find(&reply.reply_to_id, event.source())?;
     let parent = parent.filter(|parent| parent.0.channel_name().is_some() || parent.0 == place);
@@ -195,7 +222,7 @@ fn reply(messaging: &Messaging, event: &Event, reply: Reply) -> Result<Stored> {
     if let Some(parent) = &parent {
         let original = parent.message()?;
         if parent.0.has_readers_of(&place) {
-            slot = Slot::below(parent, original.payload.get().len(), event.payload().len(), messaging.thread_depth())?;
+            slot = Slot::below(parent, original.bytes(), message.bytes(), messaging.thread_depth())?;
             audience = audience.agent(&original.source_id);
         }
         original_sender = Some(original.source_id);
@@ -203,13 +230,15 @@ fn reply(messaging: &Messaging, event: &Event, reply: Reply) -> Result<Stored> {
     let level = slot.as_ref().map(Slot::level).or(reply.thread_level.map(|level| level.0)).unwrap_or(1);
     json::set(&mut payload, "thread_level", &level)?;
 
-    let message = Message::new(event, &payload)?;
-    let location = match place.channel_name() {
-        Some(channel) => channels::add_reply(channel)?,
-        None => conversations::add(place, &message)?,
-    };
-    message.store(&location)?;
-    slot.map(|slot| slot.fill(&location)).transpose()?;
+    if event.saved() {
+        message.payload = json::parse(&payload)?;
+        let location = match place.channel_name() {
+            Some(channel) => channels::add_reply(channel)?,
+            None => conversations::add(place.clone(), &message)?,
+        };
+        message.store(&location)?;
+        slot.map(|slot| slot.fill(&location)).transpose()?;
+    }
 
     let name = if let Some(original_sender) = original_sender {
         json::set(&mut payload, "original_message_id", &reply.reply_to_id)?;
@@ -220,9 +249,9 @@ fn reply(messaging: &Messaging, event: &Event, reply: Reply) -> Result<Stored> {
         json::set(&mut payload, "original_event_id", &message.event_id)?;
         POST_NOTIFICATION
     };
-    notify(name, &message, audience.except(event.source()), payload.clone())?;
-    if let Some(channel) = location.0.channel_name() {
-        announce(REPLIED, &message, channel, payload)?;
+    notify(event, name, &message, audience.except(event.source()), payload.clone())?;
+    if let Some(channel) = place.channel_name() {
+        announce(event, REPLIED, &message, channel, payload)?;
     }
     Ok(message.into())
 }
@@ -235,19 +264,28 @@ fn send_direct(_: &Messaging, event: &Event, direct: Direct) -> Result<Stored> {
         json::set(&mut payload, "target_agent_id", recipient)?;
     }
     let mut message = Message::new(event, &payload)?;
-    message.quote = given(&direct.quoted_message_id).map(|id| quote(id, event.source())).transpose()?;
-    message.store(&conversations::add(place, &message)?)?;
+    if event.saved() {
+        message.quote = given(&direct.quoted_message_id).map(|id| quote(id, event.source())).transpose()?;
+        message.store(&conversations::add(place, &message)?)?;
+    }
 
     json::set(&mut payload, "sender_id", event.source())?;
-    notify(DIRECT_NOTIFICATION, &message, Audience::default().agent(recipient), payload)?;
+    notify(event, DIRECT_NOTIFICATION, &message, Audience::default().agent(recipient), payload)?;
     Ok(message.into())
 }
 
 fn recipient<'a>(event: &'a Event, named: &'a Option<String>) -> Result<&'a str> {
-    match (given(named), event.target()) {
-        (Some(id), _) | (None, Target::Agent(id)) => Ok(bare_agent_id(id)),
-        _ => Err(Error::invalid("target_agent_id: is required unless the event is addressed to one agent")),
+    let id = match (given(named), event.target()) {
+        (Some(id), _) | (None, Target::Agent(id)) => bare_agent_id(id),
+        _ => return Err(Error::invalid("target_agent_id: is required unless the event is addressed to one agent")),
+    };
+    if Target::parse(id) != Target::Agent(id) || matches!(id, "agent" | "channel") {
+        return Err(Error::invalid("target_agent_id: is reserved, and names no one agent"));
     }
+    if !may_be_told(event, id) {
+        return Err(Error::invalid("visibility: may hide the message from its recipient; use direct, addressed to it"));
+    }
+    Ok(id)
 }
 
 fn fill_quote(payload: &mut String, event: &Event, id: &Option<String>, text: &Option<String>) -> Result {
@@ -257,14 +295,20 @@ fn fill_quote(payload: &mut String, event: &Event, id: &Option<String>, text: &O
     }
 }
 
+/// Lasts no longer than the event that it repeats.
+fn news_of(event: &Event, name: &str, message: &Message, payload: String) -> Emit {
+    let news = Emit::from_json(name, payload).id(&message.event_id).as_sender();
+    if event.saved() { news } else { news.unsaved() }
+}
+
 /// In the form that OpenAgents clients know.
-fn notify(name: &str, message: &Message, audience: Audience, payload: String) -> Result {
-    Emit::from_json(name, payload).id(&message.event_id).as_sender().audience(audience.each_as_target()).send()
+fn notify(event: &Event, name: &str, message: &Message, audience: Audience, payload: String) -> Result {
+    news_of(event, name, message, payload).audience(audience.each_as_target()).send()
 }
 
 /// In the documented form, for mods and for agents that subscribe.
-fn announce(name: &str, message: &Message, channel: &str, payload: String) -> Result {
+fn announce(event: &Event, name: &str, message: &Message, channel: &str, payload: String) -> Result {
     let audience = Audience::default().channel(channel).agent(&message.source_id);
-    let announcement = Emit::from_json(name, payload).id(&message.event_id).as_sender().to_channel(channel);
+    let announcement = news_of(event, name, message, payload).to_channel(channel);
     announcement.audience(audience).quiet().send()
 }

@@ -92,8 +92,9 @@ pub struct Tree {
     replies: Vec<Tree>,
 }
 
-/// The whole thread from its root, as the JSON of a [`Tree`].
-pub fn tree(thread_id: &str) -> Result<Box<RawValue>> {
+/// The whole thread from its root, as the JSON of a [`Tree`]. None if what is stored is too large to send.
+pub fn tree(thread_id: &str) -> Result<Option<Box<RawValue>>> {
+    let mut bytes = 0;
     // A reply always arrives after its parent, so going backwards finishes each subtree before it is needed.
     let mut replies_to: BTreeMap<u64, Vec<Tree>> = BTreeMap::new();
     for row in NODES.under((thread_id,)).reversed() {
@@ -101,9 +102,13 @@ pub fn tree(thread_id: &str) -> Result<Box<RawValue>> {
         let mut replies = replies_to.remove(&number).unwrap_or_default();
         replies.reverse();
         let tree = Tree { message: node.location.message()?, level: node.level, replies };
+        bytes += tree.message.bytes();
+        if bytes > 2 * MAX_BYTES {
+            return Ok(None);
+        }
         match node.parent {
             Some(parent) => replies_to.entry(parent).or_default().push(tree),
-            None => return json::to_raw(&tree),
+            None => return json::to_raw(&tree).map(Some),
         }
     }
     Err(Error::internal("a thread has no root"))

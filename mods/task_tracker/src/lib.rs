@@ -3,6 +3,7 @@
 mod requests;
 mod tasks;
 
+use modhost_sdk::json::{self, Object};
 use modhost_sdk::{Event, Load, Manifest, Mod, Result, Target, Visibility, emit};
 use requests::{Assign, Close, List};
 use schemars::JsonSchema;
@@ -63,16 +64,20 @@ impl TaskTracker {
     fn spot_todo(&self, event: &Event, post: Post) -> Result {
         let text = post.content.text.unwrap_or_default();
         let Some(description) = text.strip_prefix("TODO:") else { return Ok(()) };
+        // `Content` also parses from an array, which is no post.
+        let is_post =
+            json::parse::<Object>(event.payload())?.get("content").is_some_and(|raw| raw.get().starts_with('{'));
+        // A task would outlast an unsaved post.
+        if !is_post || !event.saved() {
+            return Ok(());
+        }
         match (event.visibility(), event.target()) {
             (Visibility::Public | Visibility::Network, _) | (Visibility::Channel, Target::Channel(_)) => {}
             // A task would show the text to more agents than its sender allowed.
             _ => return Ok(()),
         }
         let task = Task::create(event, description.trim())?;
-        let target = match (event.target(), event.target_id()) {
-            (Target::Agent(_) | Target::Group(_) | Target::Everyone, Some(target)) => target.into(),
-            _ => self.target_for(&task),
-        };
+        let target = self.target_for(&task);
         emit("task.created", &TaskNews { task }).to(target).send()
     }
 
