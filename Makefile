@@ -28,7 +28,7 @@ lint: wasm-target .venv/ready $(NODE_MODULES)
 	cargo clippy --release --locked --all-targets -- -D warnings
 	cargo clippy --profile mod --locked --lib --examples $(MODS) -- -D warnings
 	$(VENV)/ruff check .
-		$(VENV)/mypy examples scripts
+	$(VENV)/mypy examples scripts
 	$(NPM) run lint
 
 format: .venv/ready

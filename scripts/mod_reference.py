@@ -1,6 +1,6 @@
 """Writes a reference page for each built-in mod from its manifest.
 
-    mod_reference.py [FOLDER]      docs/mods if none is given
+mod_reference.py [FOLDER]      docs/mods if none is given
 """
 
 import json
@@ -45,8 +45,11 @@ def type_of(schema: Schema | bool, root: Schema) -> str:
         if "enum" in shape or "const" in shape:
             names += [f"`{value}`" for value in shape.get("enum", [shape.get("const")]) if value is not None]
         else:
-            names += [f"list of {type_of(shape.get('items', True), root)}" if kind == "array" else kind
-                      for kind in ([kinds] if isinstance(kinds, str) else kinds) if kind != "null"]
+            names += [
+                f"list of {type_of(shape.get('items', True), root)}" if kind == "array" else kind
+                for kind in ([kinds] if isinstance(kinds, str) else kinds)
+                if kind != "null"
+            ]
     return ", ".join(dict.fromkeys(names))
 
 
@@ -91,7 +94,8 @@ def page(name: str, manifest: Schema) -> str:
     described = {event["name"] for event in manifest["events"] if event["role"] == "request"}
     others = [f"| `{each['pattern']}` | {each['mode']} |\n" for each in manifest["subscriptions"] if each["pattern"] not in described]
     tools = [
-        f"| `{tool['name']}` | {', '.join(f'`{key}`' for key in tool['input'].get('properties', {}))} | {' '.join(tool['description'].split())} |\n"
+        f"| `{tool['name']}` | {', '.join(f'`{key}`' for key in tool['input'].get('properties', {}))} "
+        f"| {' '.join(tool['description'].split())} |\n"
         for tool in manifest["tools"]
     ]
     sections = {

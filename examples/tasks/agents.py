@@ -1,6 +1,6 @@
 """Two agents on the `openagents` package: one posts a TODO, and the other hears of the task.
 
-    python agents.py [PORT]
+python agents.py [PORT]
 """
 
 import asyncio

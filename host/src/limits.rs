@@ -110,3 +110,8 @@ pub const A2A_TASKS: usize = 1_000;
 pub const A2A_TASK_BYTES: usize = 32 * MIB;
 
 pub const CONFIG_FILE_BYTES: u64 = 4 * MIB as u64;
+/// Of the network's settings as a whole, a mod's config included.
+pub const SETTINGS_DEPTH: usize = 64;
+pub const TRACED_EVENTS: usize = 10_000;
+/// In a command, an MCP request or an A2A message.
+pub const PARSED_VALUES: usize = 100_000;

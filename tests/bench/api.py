@@ -62,7 +62,7 @@ def read_back(client):
         # Counted as bytes, since parsing would time Python.
         page = client.get("/v1/events", limit=10_000, after=after).content
         count += page.count(b'{"seq":')
-        ending = json.loads(b"{" + page[page.rindex(b'"next"'):])
+        ending = json.loads(b"{" + page[page.rindex(b'"next"') :])
         after = ending["next"]
         if not ending["has_more"]:
             return round(count / (time.perf_counter() - began))

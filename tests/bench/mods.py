@@ -53,7 +53,7 @@ class Bench:
                 results = client.send_all([event(*workload.write(n)) for n in range(start, min(start + 1_000, size))])
                 assert all(result["success"] for result in results), results[-1]
             self.items = size
-                os.sync()
+        os.sync()
         # Agents that have only just registered count as listening, and each is given every broadcast.
         time.sleep(11 if hasattr(workload, "registration") and self.network.server != "openagents" else 0)
 
@@ -69,8 +69,23 @@ class Bench:
         envelope = {"event_id": f"{run}-@ID@", "source_id": self.agent.id, "secret": self.agent.secret}
         with bodies.open("w") as file:
             for name, payload, *target in requests:
-                print(json.dumps({**envelope, "event_name": name, "payload": payload, "target_agent_id": next(iter(target), None)}), file=file)
-        command = ["wrk", "-t1", "-c64", f"-d{seconds}s", "--timeout", "60s", "-s", HERE / "replay.lua", self.network.url, "--", bodies, "/api/send_event"]
+                print(
+                    json.dumps({**envelope, "event_name": name, "payload": payload, "target_agent_id": next(iter(target), None)}), file=file
+                )
+        command = [
+            "wrk",
+            "-t1",
+            "-c64",
+            f"-d{seconds}s",
+            "--timeout",
+            "60s",
+            "-s",
+            HERE / "replay.lua",
+            self.network.url,
+            "--",
+            bodies,
+            "/api/send_event",
+        ]
         result = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
         assert self.network.server == "openagents" or result["accepted"] == result["answered"], result
         # Requests that wrk left behind would count against the next run.
@@ -101,7 +116,8 @@ def main():
     parser.add_argument("--seconds", type=int, default=1)
     parser.add_argument("workloads", nargs="*", default=WORKLOADS, help=f"any of {', '.join(WORKLOADS)}")
     options = parser.parse_args()
-    print("| Mod | Request | Per second at 1,000 | At 100,000 | Times slower | OpenAgents (items) | Times OpenAgents |\n|---|---|--:|--:|--:|--:|--:|")
+    print("| Mod | Request | Per second at 1,000 | At 100,000 | Times slower | OpenAgents (items) | Times OpenAgents |")
+    print("|---|---|--:|--:|--:|--:|--:|")
     for name in options.workloads:
         workload = importlib.import_module(f"workloads.{name}")
         (_, small), (_, large) = (measure(SERVER, workload, size, options.seconds) for size in (SMALL, LARGE))

@@ -33,8 +33,13 @@ redis.call('HSET', 'ids', ARGV[1], position)
 redis.call('PUBLISH', post.channel, message)
 return position
 """
-REDIS_PAYLOAD = json.dumps({"channel": "general", "message_type": "channel_message", "content": {
-    "text": "Build 1 finished; the report is ready for review and two checks still need a second look today."}})
+REDIS_PAYLOAD = json.dumps(
+    {
+        "channel": "general",
+        "message_type": "channel_message",
+        "content": {"text": "Build 1 finished; the report is ready for review and two checks still need a second look today."},
+    }
+)
 
 
 def megabytes(pid, field):
@@ -42,8 +47,22 @@ def megabytes(pid, field):
 
 
 def wrk(network, agent, connections, seconds, *batch):
-    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "20s", "-s", HERE / "post.lua",
-               network.url, "--", agent.id, agent.secret, f"c{connections}-", *map(str, batch)]
+    command = [
+        "wrk",
+        "-t1",
+        f"-c{connections}",
+        f"-d{seconds}s",
+        "--timeout",
+        "20s",
+        "-s",
+        HERE / "post.lua",
+        network.url,
+        "--",
+        agent.id,
+        agent.secret,
+        f"c{connections}-",
+        *map(str, batch),
+    ]
     return json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
 
 
@@ -77,15 +96,48 @@ def measure_network(server, folder, seconds):
 
 def measure_redis(folder, seconds):
     port = str(free_port())
-    server = subprocess.Popen(["redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", folder, "--save", "",
-                               "--appendonly", "yes", "--appendfsync", "always"], stdout=subprocess.DEVNULL)
+    server = subprocess.Popen(
+        [
+            "redis-server",
+            "--bind",
+            "127.0.0.1",
+            "--port",
+            port,
+            "--dir",
+            folder,
+            "--save",
+            "",
+            "--appendonly",
+            "yes",
+            "--appendfsync",
+            "always",
+        ],
+        stdout=subprocess.DEVNULL,
+    )
 
     def cli(*words):
         return subprocess.check_output(["redis-cli", "-p", port, *words], text=True).strip()
 
     def rate(connections, pipeline, count):
-        command = ["redis-benchmark", "-p", port, "--csv", "-c", str(connections), "-P", str(pipeline),
-                   "-n", str(count), "-r", "2000000000", "EVALSHA", script, "0", "e__rand_int__", REDIS_PAYLOAD]
+        command = [
+            "redis-benchmark",
+            "-p",
+            port,
+            "--csv",
+            "-c",
+            str(connections),
+            "-P",
+            str(pipeline),
+            "-n",
+            str(count),
+            "-r",
+            "2000000000",
+            "EVALSHA",
+            script,
+            "0",
+            "e__rand_int__",
+            REDIS_PAYLOAD,
+        ]
         row = subprocess.check_output(command, text=True).splitlines()[-1].split('","')
         return float(row[-7]), float(row[-4])
 

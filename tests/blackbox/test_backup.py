@@ -26,12 +26,14 @@ def keep_working(client, acknowledged, done):
     blob = None
     for n in itertools.count():
         content = base64.b64encode(str(n).encode()).decode()
-        results = client.send_all([
-            event("thread.channel_message.post", {"channel": "general", "content": {"text": f"TODO: {client.id} {n}"}}),
-            event("numbered.step", {"n": n}, "system"),
-            event("thread.file.upload", {"filename": str(n), "mime_type": "text/plain", "file_size": 0, "file_content": content}),
-            event("intercept.work", {"churn": [*([{"delete_blob": blob}] if blob else []), {"create_blob": "x"}, "answer"]}),
-        ])
+        results = client.send_all(
+            [
+                event("thread.channel_message.post", {"channel": "general", "content": {"text": f"TODO: {client.id} {n}"}}),
+                event("numbered.step", {"n": n}, "system"),
+                event("thread.file.upload", {"filename": str(n), "mime_type": "text/plain", "file_size": 0, "file_content": content}),
+                event("intercept.work", {"churn": [*([{"delete_blob": blob}] if blob else []), {"create_blob": "x"}, "answer"]}),
+            ]
+        )
         blob = results[3]["data"]["results"][0]
         acknowledged.append(n)
         if done.is_set():
@@ -80,12 +82,16 @@ def test_a_backup_taken_under_load_restores_to_a_consistent_network_on_the_other
     assert watcher.send("counter.add")["data"]["version"] == 2
 
 
-@pytest.mark.parametrize("damage", [
-    lambda whole: whole[:-20],
-    lambda whole: whole[: len(whole) // 2] + bytes([whole[len(whole) // 2] ^ 1]) + whole[len(whole) // 2 + 1 :],
-    lambda whole: whole.replace(b"format 1", b"format 9", 1),
-    lambda whole: b"something else",
-], ids=["cut short", "one bit", "newer", "no backup"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda whole: whole[:-20],
+        lambda whole: whole[: len(whole) // 2] + bytes([whole[len(whole) // 2] ^ 1]) + whole[len(whole) // 2 + 1 :],
+        lambda whole: whole.replace(b"format 1", b"format 9", 1),
+        lambda whole: b"something else",
+    ],
+    ids=["cut short", "one bit", "newer", "no backup"],
+)
 def test_a_damaged_backup_is_reported_and_restores_nothing(own_network, tmp_path, damage):
     backup, target = tmp_path / "network.backup", tmp_path / "restored"
     Operator(own_network(MODS)).text("backup", backup)
@@ -111,9 +117,15 @@ def small_disk(tmp_path):
     """A 48 MB file system in a mount namespace of its own, reached through its holder's root."""
     (tmp_path / "disk").mkdir()
     script = 'mount -t tmpfs -o size=48m tmpfs "$0" && echo ready && exec cat'
-    with subprocess.Popen(["unshare", "-rm", "sh", "-c", script, tmp_path / "disk"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+    with subprocess.Popen(
+        ["unshare", "-rm", "sh", "-c", script, tmp_path / "disk"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as holder:
         assert holder.stdout.readline() == b"ready\n"
-        yield Path(f"/proc/{holder.pid}/root{tmp_path}/disk"), ["nsenter", "--user", "--mount", "--preserve-credentials", "--target", str(holder.pid)], tmp_path / "disk"
+        yield (
+            Path(f"/proc/{holder.pid}/root{tmp_path}/disk"),
+            ["nsenter", "--user", "--mount", "--preserve-credentials", "--target", str(holder.pid)],
+            tmp_path / "disk",
+        )
 
 
 def fill(disk, leaving):
@@ -152,7 +164,9 @@ def test_a_full_disk_gives_errors_and_loses_nothing_acknowledged(own_network, sm
     assert post_until_refused() in ("storage_full", "outcome_unknown", "stopping", "closed")
     with contextlib.suppress(requests.ConnectionError):
         for number in range(200):
-            client.post("/v1/agents", {"agent_id": f"filler-{number}", "metadata": {"text": base64.b64encode(chance.randbytes(40_000)).decode()}})
+            client.post(
+                "/v1/agents", {"agent_id": f"filler-{number}", "metadata": {"text": base64.b64encode(chance.randbytes(40_000)).decode()}}
+            )
     assert network.process.wait(20) == 1 and "a commit failed" in network.log
 
     (disk / "ballast").unlink()

@@ -52,7 +52,7 @@ def test_a_faulty_listener_loses_only_its_own_effects(network, fault):
     delivered = [(event["event_name"], event["source_id"]) for event in receiver.poll()]
     assert delivered == [("listen.work", sender.id), ("side.effect", "mod:before"), ("side.effect", "mod:after")]
     assert [stored(sender, name, "touched") for name in ["before", "faulty", "after"]] == [True, None, True]
-    assert "faulty: " in network.log and list((network.data / "blobs").iterdir()) == []
+    assert 'mod="faulty"' in network.log and list((network.data / "blobs").iterdir()) == []
 
 
 def test_a_panic_reaches_the_operator_with_its_message_and_line(network):
@@ -90,18 +90,22 @@ def test_a_mod_reaches_no_file_and_no_environment(network):
     assert ask(agent, "faulty", "context")[0]["environment"] == 0
 
 
-@pytest.mark.parametrize(("step", "cause"), [
-    ({"put_bytes": {"key_bytes": 70_000, "value_bytes": 1}}, "key"),
-    ({"put_bytes": {"key_bytes": 1, "value_bytes": 33 << 20}}, "value"),
-    ({"put_bytes": {"key_bytes": 1, "value_bytes": 2 << 20}}, "state_mb"),
-    ({"create_blob": "x" * (2 << 20)}, "blobs_mb"),
-    (emit("many.times", times=11), "emits"),
-    (emit("system.agent_kicked"), "server"),
-    (emit("Bad Name"), "event name"),
-    (emit("borrowed.source", as_sender=True), "show_source"),
-    ({"emit_text": '{"a": 1} trailing'}, "not JSON"),
-    ({"emit_text": "[]"}, "object"),
-], ids=lambda value: value if isinstance(value, str) else "")
+@pytest.mark.parametrize(
+    ("step", "cause"),
+    [
+        ({"put_bytes": {"key_bytes": 70_000, "value_bytes": 1}}, "key"),
+        ({"put_bytes": {"key_bytes": 1, "value_bytes": 33 << 20}}, "value"),
+        ({"put_bytes": {"key_bytes": 1, "value_bytes": 2 << 20}}, "state_mb"),
+        ({"create_blob": "x" * (2 << 20)}, "blobs_mb"),
+        (emit("many.times", times=11), "emits"),
+        (emit("system.agent_kicked"), "server"),
+        (emit("Bad Name"), "event name"),
+        (emit("borrowed.source", as_sender=True), "show_source"),
+        ({"emit_text": '{"a": 1} trailing'}, "not JSON"),
+        ({"emit_text": "[]"}, "object"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
 def test_a_call_past_a_limit_or_grant_is_refused_with_the_cause(own_network, step, cause):
     agent = Agent(own_network([scripted("bound", limits={"state_mb": 1, "blobs_mb": 1, "emits": 10})]))
     reply = agent.send("intercept.work", {"bound": [step]})

@@ -76,16 +76,20 @@ def test_a_migration_is_one_transaction_and_cannot_be_rolled_back_to_code_that_c
     assert add(client) == (3, 4)
 
 
-@pytest.mark.parametrize(("content", "options", "cause"), [
-    (lambda wasm: wasm[: len(wasm) // 2], [], "cut short"),
-    (lambda wasm: b"\0asm\1\0\0\0", [], "core Wasm module"),
-    (lambda wasm: b"", [], "empty"),
-    (lambda wasm: wasm, ["--config", "{fails_to_load: true}"], "told to fail"),
-    (lambda wasm: wasm, ["--config", "{label: 5}"], "config: label"),
-    (lambda wasm: wasm, ["--limits", "{memory_mb: 1}"], "memory limit"),
-    (lambda wasm: wasm, ["--grant", "everything"], "show_source"),
-    (lambda wasm: wasm, ["--before", "absent"], "absent"),
-], ids=lambda value: value if isinstance(value, str) else "")
+@pytest.mark.parametrize(
+    ("content", "options", "cause"),
+    [
+        (lambda wasm: wasm[: len(wasm) // 2], [], "cut short"),
+        (lambda wasm: b"\0asm\1\0\0\0", [], "core Wasm module"),
+        (lambda wasm: b"", [], "empty"),
+        (lambda wasm: wasm, ["--config", "{fails_to_load: true}"], "told to fail"),
+        (lambda wasm: wasm, ["--config", "{label: 5}"], "config: label"),
+        (lambda wasm: wasm, ["--limits", "{memory_mb: 1}"], "memory limit"),
+        (lambda wasm: wasm, ["--grant", "everything"], "show_source"),
+        (lambda wasm: wasm, ["--before", "absent"], "absent"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
 def test_a_bad_version_leaves_the_old_one_answering(network, operator, client, tmp_path, content, options, cause):
     (tmp_path / "bad.wasm").write_bytes(content(COUNTERS[2].read_bytes()))
     assert add(client) == (1, 1)
@@ -136,7 +140,9 @@ def test_purge_takes_a_mods_blobs_and_timers_and_nobody_elses(own_network):
 
 def test_inspect_state_and_logs_show_what_a_mod_is_and_has_done(operator, network):
     inspected = modhost("mod", "inspect", COUNTERS[3]).stdout
-    assert re.search(r"listens +numbered\.\*", inspected) and re.search(r"emits +counter\.milestone", inspected) and "version 2" in inspected
+    assert (
+        re.search(r"listens +numbered\.\*", inspected) and re.search(r"emits +counter\.milestone", inspected) and "version 2" in inspected
+    )
     assert json.loads(modhost("mod", "inspect", "workspace.messaging", "--json").stdout)["grants"] == ["show_source"]
     for name in "ann", "bob", "cy":
         Client(network, name).send("numbered.step", {"n": 0})
@@ -144,14 +150,19 @@ def test_inspect_state_and_logs_show_what_a_mod_is_and_has_done(operator, networ
     assert ([entry["key"] for entry in first["entries"]], first["has_more"]) == (["heard ann", "heard bob"], True)
     assert operator.text("mod", "state", "counter", "heard", "--after", "heard bob") == "heard cy  [1,0]\n"
     operator.swap(2)
-    assert [line["message"] for line in operator.json("mod", "logs", "counter")["lines"]] == ["version 1 is loading", "version 2 is loading"]
+    assert [line["message"] for line in operator.json("mod", "logs", "counter")["lines"]] == [
+        "version 1 is loading",
+        "version 2 is loading",
+    ]
     assert "no mod named" in operator.refusal("mod", "logs", "absent")
 
 
 def send_numbered(client, total, size=50):
     counts = []
     for start in range(0, total, size):
-        results = client.send_all([each for n in range(start, start + size) for each in (event("numbered.step", {"n": n}, "system"), event("counter.add"))])
+        results = client.send_all(
+            [each for n in range(start, start + size) for each in (event("numbered.step", {"n": n}, "system"), event("counter.add"))]
+        )
         assert all(result["success"] for result in results)
         counts += [(result["data"]["count"], result["data"]["version"]) for result in results[1::2]]
     return counts

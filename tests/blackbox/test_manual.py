@@ -39,11 +39,17 @@ def serving(command, folder):
 def terminal(tmp_path):
     """Runs shell lines in a folder where the default network is running."""
     with serving([SERVER, "run", "--port", "0"], tmp_path) as url:
-        environment = os.environ | {"MODHOST_URL": url, "XDG_DATA_HOME": str(tmp_path), "PATH": f"{Path(SERVER).parent}:{os.environ['PATH']}"}
+        environment = os.environ | {
+            "MODHOST_URL": url,
+            "XDG_DATA_HOME": str(tmp_path),
+            "PATH": f"{Path(SERVER).parent}:{os.environ['PATH']}",
+        }
 
         def start(script):
             script = script.replace("target/release/modhost", shlex.quote(SERVER)).replace("http://127.0.0.1:8700", url)
-            return subprocess.Popen(["bash", "-euo", "pipefail", "-c", script], cwd=tmp_path, env=environment, stdout=subprocess.PIPE, text=True)
+            return subprocess.Popen(
+                ["bash", "-euo", "pipefail", "-c", script], cwd=tmp_path, env=environment, stdout=subprocess.PIPE, text=True
+            )
 
         yield start
 
@@ -67,7 +73,10 @@ def test_send_and_tail_speak_json_for_pipes_and_keep_control_characters_off_the_
     tailed = json.loads(output_of(terminal("modhost tail 'demo.*' --after 0 -n 1 --json")))
     assert (tailed["seq"], tailed["payload"]["a"]) == (sent["seq"], {"b": "text", "n": 3})
     assert "\x9b" not in output_of(terminal("modhost tail 'demo.*' --after 0 -n 1"))
-    assert json.loads(output_of(terminal("echo '{\"limit\": 0}' | modhost send task_tracker.list - --json || test $? = 1")))["error"]["code"] == "invalid"
+    assert (
+        json.loads(output_of(terminal("echo '{\"limit\": 0}' | modhost send task_tracker.list - --json || test $? = 1")))["error"]["code"]
+        == "invalid"
+    )
 
 
 @pytest.mark.parametrize("page", ["api.md", "operating.md"])
@@ -101,7 +110,9 @@ def test_unmodified_openagents_agents_make_a_task_that_outlasts_a_kill(tmp_path)
     port = free_port()
     for expected in 1, 2:
         with serving([SERVER, "run", ROOT / "examples/tasks", "--port", str(port), "--data-dir", tmp_path], tmp_path):
-            result = subprocess.run([sys.executable, ROOT / "examples/tasks/agents.py", str(port)], capture_output=True, text=True, timeout=60)
+            result = subprocess.run(
+                [sys.executable, ROOT / "examples/tasks/agents.py", str(port)], capture_output=True, text=True, timeout=60
+            )
         assert result.stdout.splitlines()[-1] == f"task {expected} from author: ship it", result.stderr
 
 

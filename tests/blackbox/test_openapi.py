@@ -17,10 +17,23 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_document(ow
 
     def fuzz(*selection):
         command = [
-            Path(sys.executable).with_name("schemathesis"), "run", f"{network.url}/v1/openapi.json", *selection,
-            "--header", f"Authorization: Bearer {client.secret}", "--seed", "1", "--max-examples", "60", "--phases", "coverage,fuzzing",
-            "--checks", "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance",
-            "--suppress-health-check", "all", "--no-color",
+            Path(sys.executable).with_name("schemathesis"),
+            "run",
+            f"{network.url}/v1/openapi.json",
+            *selection,
+            "--header",
+            f"Authorization: Bearer {client.secret}",
+            "--seed",
+            "1",
+            "--max-examples",
+            "60",
+            "--phases",
+            "coverage,fuzzing",
+            "--checks",
+            "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance",
+            "--suppress-health-check",
+            "all",
+            "--no-color",
         ]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
         assert result.returncode == 0, result.stdout[-5000:]

@@ -171,7 +171,9 @@ def test_tls_serves_every_client_and_takes_a_new_certificate_on_reload(tmp_path,
     (certificate, _), own = make_certificate(tmp_path, "server"), make_certificate(tmp_path, "client")
     port, data = free_port(), tmp_path / "modhost-data"
     tls = {"cert_file": "server.pem", "key_file": "server.key", "ca_file": "client.pem", "require_client_cert": mutual}
-    (tmp_path / "network.yaml").write_text(json.dumps({"network": {"name": "secure", "transports": [{"type": "http", "config": {"port": port, "tls": tls}}]}}))
+    (tmp_path / "network.yaml").write_text(
+        json.dumps({"network": {"name": "secure", "transports": [{"type": "http", "config": {"port": port, "tls": tls}}]}})
+    )
     url = f"https://127.0.0.1:{port}"
 
     def is_served(url=url, cert=own):

@@ -43,7 +43,9 @@ def test_an_answer_ends_the_path_and_no_other_agent_sees_the_request(pair, key):
 
 def test_a_rejection_undoes_earlier_mods_and_tells_the_sender_why(pair, key):
     sender, receiver = pair
-    reply = sender.send("intercept.work", {"first": [{"put": [key, 1]}, emit("side.effect")], "second": [{"reject": "not today"}]}, receiver.id)
+    reply = sender.send(
+        "intercept.work", {"first": [{"put": [key, 1]}, emit("side.effect")], "second": [{"reject": "not today"}]}, receiver.id
+    )
     assert (reply["success"], reply["message"], reply["data"]) == (False, "not today", {"error": "not today"})
     assert stored(sender, "first", key) is None and receiver.poll() == []
 
@@ -51,7 +53,9 @@ def test_a_rejection_undoes_earlier_mods_and_tells_the_sender_why(pair, key):
 def test_later_mods_and_recipients_get_the_rewritten_event(pair, key):
     sender, receiver = pair
     rewritten = {"second": [{"put": [key, "rewritten"]}]}
-    assert sender.send("intercept.work", {"first": [{"rewrite": rewritten}], "second": [{"put": [key, "original"]}]}, receiver.id)["success"]
+    assert sender.send("intercept.work", {"first": [{"rewrite": rewritten}], "second": [{"put": [key, "original"]}]}, receiver.id)[
+        "success"
+    ]
     (delivered,) = receiver.poll()
     assert (delivered["payload"], delivered["metadata"]) == (rewritten, {"rewritten_by": "first"})
     assert stored(sender, "second", key) == "rewritten"
@@ -166,7 +170,12 @@ def test_ranges_agree_with_a_model_while_writes_are_still_uncommitted(own_networ
                 else:
                     model.pop(key, None)
                     steps.append({"delete": key})
-            after, before, limit, reverse = chance.choice(["m", *keys]), chance.choice(["n", *keys]), chance.randrange(6), chance.random() < 0.5
+            after, before, limit, reverse = (
+                chance.choice(["m", *keys]),
+                chance.choice(["n", *keys]),
+                chance.randrange(6),
+                chance.random() < 0.5,
+            )
             rows = sorted(([key, value] for key, value in model.items() if after < key < before), reverse=reverse)
             steps.append({"rows": {"after": after, "before": before, "limit": limit, "reversed": reverse}})
             batch.append(event("intercept.ask", {"table": [*steps, "answer"]}))

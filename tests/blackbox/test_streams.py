@@ -39,7 +39,11 @@ def numbered(name, span, target=None, **fields):
 def test_a_stream_starts_now_or_where_it_is_told_and_joins_history_to_live(pair):
     sender, reader = pair
     seqs = [result["seq"] for result in sender.send_all(numbered("join.step", range(3)))]
-    with reader.stream(pattern="join.*") as live, reader.stream(pattern="join.*", after=0) as whole, reader.stream(seqs[1], pattern="join.*", after=0) as resumed:
+    with (
+        reader.stream(pattern="join.*") as live,
+        reader.stream(pattern="join.*", after=0) as whole,
+        reader.stream(seqs[1], pattern="join.*", after=0) as resumed,
+    ):
         sender.http.post(f"{sender.url}/v1/events", data='{"event_name": "join.step", "payload": {\r\n  "n": 3\n}}')
         assert [numbers(live.take(1)), numbers(whole.take(4)), numbers(resumed.take(2))] == [[3], [0, 1, 2, 3], [2, 3]]
         assert live.last_id == whole.last_id == reader.history("join.*")[-1]["seq"]
@@ -63,7 +67,9 @@ def test_joining_in_the_same_commit_does_not_reveal_an_earlier_unsaved_event(pai
     sender.send("system.add_channel_member", {"channel_id": "late", "agent_id": sender.id})
     with reader.stream(pattern="late.*") as stream:
         join = event("system.add_channel_member", {"channel_id": "late", "agent_id": reader.id})
-        sender.send_all([event("late.step", {"n": 0}, "channel:late", save=False), join, event("late.step", {"n": 1}, "channel:late", save=False)])
+        sender.send_all(
+            [event("late.step", {"n": 0}, "channel:late", save=False), join, event("late.step", {"n": 1}, "channel:late", save=False)]
+        )
         assert numbers(stream.take(1)) == [1]
 
 
@@ -74,7 +80,9 @@ def test_joins_leaves_and_heartbeats_can_be_subscribed_to(own_network):
         visitor = Client(network)
         visitor.send("system.heartbeat")
         visitor.send("system.unregister_agent")
-        assert [(found["event_name"], found["payload"]) for found in comings.take(2)] == [(name, {"agent_id": visitor.id}) for name in ["agent.joined", "agent.left"]]
+        assert [(found["event_name"], found["payload"]) for found in comings.take(2)] == [
+            (name, {"agent_id": visitor.id}) for name in ["agent.joined", "agent.left"]
+        ]
         heard = [found["payload"] for found in beats.take(4)]
     assert any(beat.get("agent_id") == visitor.id for beat in heard) and any("agent_count" in beat for beat in heard)
     assert bystander.poll() == watcher.history("system.*") == []
@@ -92,7 +100,12 @@ def test_streams_end_with_the_registration(pair):
 def test_pipelined_sends_are_answered_in_order_around_commands_and_errors(pair):
     client, member = pair
     join = event("system.add_channel_member", {"channel_id": "piped", "agent_id": member.id})
-    events = [*numbered("piped.step", range(700), "channel:piped"), join, event("Bad"), *numbered("piped.step", range(700, 1400), "channel:piped")]
+    events = [
+        *numbered("piped.step", range(700), "channel:piped"),
+        join,
+        event("Bad"),
+        *numbered("piped.step", range(700, 1400), "channel:piped"),
+    ]
     with client.socket(max_queue=None) as live:
         for index, each in enumerate(events):
             live.write("send", id=index, event=each)
@@ -169,7 +182,9 @@ class CuttingProxy(threading.Thread):
     def run(self):
         with contextlib.suppress(OSError):
             while True:
-                threading.Thread(target=self.relay, args=(self.listener.accept()[0], self.chance.randrange(100, 20_000)), daemon=True).start()
+                threading.Thread(
+                    target=self.relay, args=(self.listener.accept()[0], self.chance.randrange(100, 20_000)), daemon=True
+                ).start()
 
     def relay(self, client, allowed):
         with contextlib.suppress(OSError), client, socket.create_connection(("127.0.0.1", self.target)) as server:

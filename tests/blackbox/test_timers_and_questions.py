@@ -7,7 +7,7 @@ import pytest
 from admin import Operator
 from agents import Agent
 from network import wait_until
-from scripted import ask, emit, scripted, stored
+from scripted import SCRIPTED, ask, emit, scripted, stored
 
 
 @pytest.fixture
@@ -72,17 +72,44 @@ def test_a_question_is_answered_as_the_sender_and_the_asker_goes_on_as_itself(ag
     assert (answer["results"][0], answer["results"][1]["sender"][0], own) == ("theirs", agent.id, "mine")
 
 
-@pytest.mark.parametrize(("step", "cause"), [
-    (question({"put": ["key", 1]}), "writes or emits"),
-    (question(emit("side.effect")), "writes or emits"),
-    (question(question(to="guard")), "may not ask"),
-    (question(to="first"), "itself"),
-    (question(to="absent"), "absent"),
-    (question(name="listen.question"), "does not answer"),
-    (question(name="guard.question", guard=[{"reject": "halt"}]), "halt"),
-    (question("spin"), "time limit"),
-], ids=lambda value: value if isinstance(value, str) else "")
+@pytest.mark.parametrize(
+    ("step", "cause"),
+    [
+        (question({"put": ["key", 1]}), "writes or emits"),
+        (question(emit("side.effect")), "writes or emits"),
+        (question(question(to="guard")), "may not ask"),
+        (question(to="first"), "itself"),
+        (question(to="absent"), "absent"),
+        (question(name="listen.question"), "does not answer"),
+        (question(name="guard.question", guard=[{"reject": "halt"}]), "halt"),
+        (question("spin"), "time limit"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
 def test_a_question_changes_nothing_passes_guards_and_keeps_to_the_askers_time(agent, step, cause):
     reply = agent.send("intercept.work", {"first": [step]})
-    assert reply["success"] is False and cause in reply["message"] 
+    assert reply["success"] is False and cause in reply["message"]
     assert stored(agent, "second", "key") is None and agent.poll() == []
+
+
+def test_a_listener_may_ask_the_mod_that_emitted_the_event(agent):
+    asking = {"second": [question(to="first"), {"put": ["asked", True]}]}
+    ask(agent, "first", emit("listen.news", payload=asking))
+    assert stored(agent, "second", "asked") is True
+
+
+def test_a_mod_is_not_asked_before_it_has_loaded(own_network):
+    asker, asked = scripted("first", {"on_load": [question()]}), scripted("second")
+    assert stored(Agent(own_network([asked, asker])), "first", "loaded")
+    with pytest.raises(RuntimeError, match="yet to load"):
+        own_network([asker, asked])
+
+
+def test_timers_of_a_backfill_build_state_and_only_those_still_ahead_emit(own_network):
+    network = own_network([])
+    agent = Agent(network)
+    for key, delay in ("overdue", 0), ("ahead", 3_000):
+        agent.send("listen.fill", {"first": [timer(key, delay, {"put": [key, 1]}, emit(f"tick.{key}"))]})
+    Operator(network).text("mod", "load", SCRIPTED, "--name", "first", "--config", "{me: first}", "--backfill")
+    wait_until(lambda: "tick.ahead" in ticks(agent))
+    assert ticks(agent) == ["tick.ahead"] and stored(agent, "first", "overdue") == 1

@@ -83,7 +83,9 @@ class World:
 
     def send(self, sender):
         pick, source = self.chance.choice, sender.client.id
-        kind, name = pick([("none", None), ("all", None), ("agent", pick(IDS)), ("channel", pick(CHANNELS)), ("group", pick(["guest", *GROUPS]))])
+        kind, name = pick(
+            [("none", None), ("all", None), ("agent", pick(IDS)), ("channel", pick(CHANNELS)), ("group", pick(["guest", *GROUPS]))]
+        )
         target = {"none": None, "all": "agent:broadcast"}.get(kind, f"{kind}:{name}")
         level, event_name, number, named_channel = pick(LEVELS), pick(NAMES), next(self.numbers), pick([None, *CHANNELS])
         allowed = pick([None, self.chance.sample(IDS, 2)]) if level == "restricted" else None

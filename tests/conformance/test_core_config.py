@@ -114,7 +114,8 @@ def test_health_reveals_no_credentials(start_from):
 
 
 def test_mcp_lists_the_mods_tools(gateway):
-    hello = rpc(gateway, "/mcp", "initialize", {"protocolVersion": "2025-03-26", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}})
+    greeting = {"protocolVersion": "2025-03-26", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
+    hello = rpc(gateway, "/mcp", "initialize", greeting)
     result = hello.json()["result"]
     assert (result["protocolVersion"], result["serverInfo"]["name"]) == ("2025-03-26", "conformance")
     session = {"Mcp-Session-Id": hello.headers["Mcp-Session-Id"]}

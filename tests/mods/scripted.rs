@@ -71,6 +71,8 @@ enum Step {
     CreateBlob(String),
     ReadBlob(String),
     DeleteBlob(String),
+    /// Answers with a text of this many bytes.
+    AnswerBytes(usize),
     Calls,
     /// Key, milliseconds from now, and the script that the timer brings.
     SetTimer(String, u64, Value),
@@ -123,6 +125,10 @@ impl Mod for Scripted {
         manifest.listen("agent.joined", |_, _, joined: Value| VALUES.put("last_joined", &joined["agent_id"]));
         manifest.on_timer("timer.due", |this, _, script| this.play(script).map(drop));
         manifest.tool("play", "Runs a script", |_, script: Value| Ok(emit("intercept.tool", &script)));
+        manifest.answer("workspace.file.upload", |_, _, Any| {
+            Blob::from_attachment()?.into_iter().try_for_each(Blob::delete)?;
+            Ok(json!({ "kept": false }))
+        });
         manifest.declares::<Order>("shop.order");
     }
 
@@ -203,6 +209,7 @@ impl Scripted {
                     return Verdict::rewrite(&payload)?.with_metadata(&json!({ "rewritten_by": self.config.me }));
                 }
                 Step::Answer => return Verdict::answer(&json!({ "results": results })),
+                Step::AnswerBytes(bytes) => return Verdict::answer(&json!({ "text": "a".repeat(bytes) })),
                 Step::AnswerText(data) => return Ok(Verdict::answer_json(data)),
             }
         }

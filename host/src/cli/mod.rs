@@ -8,6 +8,7 @@ mod run;
 mod send;
 mod status;
 mod tail;
+mod trace;
 mod types;
 
 use std::process::ExitCode;
@@ -42,6 +43,8 @@ enum Command {
     Mod(mods::Mods),
     /// Apply what has changed in network.yaml and the .wasm files that it names
     Reload(status::Plain),
+    /// Show which mods saw an event, what each decided, and what it caused
+    Trace(trace::Trace),
     /// Free an agent id that is bound to a group, and unregister its holder
     Release(status::Release),
     /// Write a running network's data, as of one moment, to a file
@@ -67,6 +70,7 @@ pub fn main() -> ExitCode {
         Command::Status(command) => (command.output.json, command.status()),
         Command::Mod(command) => (command.output.json, command.execute()),
         Command::Reload(command) => (command.output.json, command.reload()),
+        Command::Trace(command) => (command.output.json, command.execute()),
         Command::Release(command) => (command.plain.output.json, command.execute()),
         Command::Backup(command) => (command.output.json, command.execute()),
         Command::Restore(command) => (command.output.json, command.execute()),

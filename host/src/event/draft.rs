@@ -59,6 +59,10 @@ impl Draft {
                 "the target {target:?} needs a name, as in agent:ID or channel:NAME"
             )));
         }
+        let restricts = self.required_permission.is_some() || self.allowed_agents.iter().any(|list| !list.is_empty());
+        if restricts && self.visibility != Visibility::Restricted {
+            return Err(Refusal::invalid("allowed_agents and required_permission need the visibility \"restricted\""));
+        }
         within("the list of recipients", self.listed().count(), limits::LISTED_RECIPIENTS, "names")?;
         within(
             "a recipient's name",
@@ -69,7 +73,10 @@ impl Draft {
     }
 
     fn listed(&self) -> impl Iterator<Item = &Name> {
-        let recipients = self.recipients.iter().flat_map(|to| to.agents.iter().chain(&to.groups).chain(&to.except));
+        let recipients = self
+            .recipients
+            .iter()
+            .flat_map(|to| to.agents.iter().chain(&to.groups).chain(&to.except).chain(&to.channel));
         recipients.chain(self.allowed_agents.iter().flatten())
     }
 

@@ -104,13 +104,37 @@ pub struct Record {
     pub event: Event,
     pub audience: Audience,
     pub answer: Option<Answer>,
-    pub answered_by: Option<Name>,
+    /// In pipeline order.
+    pub steps: Vec<Step>,
     /// The event as streams send it, made once however many they are.
     #[serde(skip)]
     pub rendered: OnceLock<Bytes>,
 }
 
+/// One handler's part in an event. A rejection leaves no record to have one.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Step {
+    #[serde(rename = "mod")]
+    pub by: Name,
+    pub decided: Decided,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decided {
+    Listened,
+    /// A listener, whose work was undone.
+    Failed,
+    Passed,
+    Rewrote,
+    Answered,
+}
+
 impl Record {
+    pub fn answered_by(&self) -> Option<&Name> {
+        self.steps.last().filter(|step| step.decided == Decided::Answered).map(|step| &step.by)
+    }
+
     /// Roughly the bytes that it keeps in memory.
     pub fn weight(&self) -> usize {
         let json = [
@@ -120,6 +144,7 @@ impl Record {
         ];
         size_of::<Self>()
             + self.audience.listed() * size_of::<Name>()
+            + size_of_val(&*self.steps)
             + json.iter().flatten().map(|json| json.as_str().len()).sum::<usize>()
     }
 

@@ -12,7 +12,7 @@ use super::identity::Caller;
 use super::pipeline::{Accepted, Decision, Weight};
 use super::ports::Files;
 use super::{Gateway, Shared};
-use crate::event::{self, Attachment, Code, Draft, Json, Name, Polling, Refusal};
+use crate::event::{self, Attachment, Code, Draft, Json, Name, Polling, Record, Refusal};
 use crate::limits;
 
 pub type Outcome = Result<Accepted, Refusal>;
@@ -43,17 +43,27 @@ impl Gateway {
                     if answered >= limits::BATCH_ANSWER_BYTES {
                         return Err(Self::too_many_answers());
                     }
-                    let decision = host.accept(&caller, draft)?;
-                    if let Decision::New(accepted) = &decision {
-                        answered += accepted.answer_bytes();
-                    }
-                    Ok(decision)
+                    let decision = host.accept(&caller, draft);
+                    answered += match &decision {
+                        Ok(Decision::New(accepted)) => accepted.answer_bytes(),
+                        Ok(Decision::Repeat { .. }) => 0,
+                        Err(refusal) => refusal.data.as_ref().map_or(0, |data| data.as_str().len()),
+                    };
+                    decision
                 };
                 drafts.into_iter().map(decide).collect::<Vec<_>>()
             })
         });
         let shared = Arc::clone(&self.shared);
-        async move { Ok(queued?.await?.into_iter().map(|decision| shared.outcome(decision)).collect()) }
+        async move {
+            let decisions = queued?.await?;
+            let reads_log = decisions.iter().any(|decision| matches!(decision, Ok(Decision::Repeat { .. })));
+            let resolve = move || {
+                let mut read = 0;
+                decisions.into_iter().map(|decision| shared.outcome(decision, &mut read)).collect()
+            };
+            if reads_log { tokio::task::spawn_blocking(resolve).await.map_err(Refusal::storage) } else { Ok(resolve()) }
+        }
     }
 
     pub fn too_many_answers() -> Refusal {
@@ -63,7 +73,14 @@ impl Gateway {
     pub async fn send(&self, caller: &Caller, draft: Draft) -> Outcome {
         self.spend(caller, 1)?;
         let (weight, caller) = (Weight { events: 1, bytes: draft.weight() }, caller.clone());
-        self.shared.outcome(self.run(weight, move |host| host.accept(&caller, draft)).await?)
+        let decided = self.run(weight, move |host| {
+            let mut decision = host.accept(&caller, draft)?;
+            if let Decision::New(Accepted { answer: Some(answer), download, .. }) = &mut decision {
+                *download = host.open_attachment(answer)?;
+            }
+            Ok(decision)
+        });
+        self.shared.outcome(decided.await?, &mut 0)
     }
 
     /// Sends the event that the first mod with this tool makes of the arguments.
@@ -71,7 +88,7 @@ impl Gateway {
         self.spend(caller, 1)?;
         let (weight, caller, name) =
             (Weight { events: 1, bytes: input.as_str().len() }, caller.clone(), name.to_owned());
-        self.shared.outcome(self.run(weight, move |host| host.call_tool(&caller, &name, &input)).await?)
+        self.shared.outcome(self.run(weight, move |host| host.call_tool(&caller, &name, &input)).await?, &mut 0)
     }
 
     /// Refuses while the disk is nearly full.
@@ -98,13 +115,7 @@ impl Gateway {
             upload.keep_if(!matches!(host.transaction.get(&keys::blob(&upload.id)), Ok(None)));
             decision
         });
-        self.shared.outcome(decided.await?)
-    }
-
-    /// Opens the blob that a mod attached to its answer.
-    pub fn open_attachment(&self, accepted: &Accepted) -> Result<Option<File>, Refusal> {
-        let blob = accepted.answer.as_ref().and_then(|answer| answer.attachment.as_ref());
-        blob.map(|id| self.shared.ports.blobs.open(id).map_err(Refusal::storage)).transpose()
+        self.shared.outcome(decided.await?, &mut 0)
     }
 
     /// Tells those who ask for `system.heartbeat` that the network, or an agent in it, is alive.
@@ -144,12 +155,15 @@ impl Shared {
         Ok(())
     }
 
-    fn outcome(&self, decision: Result<Decision, Refusal>) -> Outcome {
+    /// `read` counts the bytes that one batch's repeats have fetched from the log.
+    fn outcome(&self, decision: Result<Decision, Refusal>, read: &mut usize) -> Outcome {
         match decision? {
             Decision::New(accepted) => Ok(accepted),
+            Decision::Repeat { .. } if *read >= limits::BATCH_ANSWER_BYTES => Err(Gateway::too_many_answers()),
             Decision::Repeat { id, first } => {
                 let record = log::find(&*self.ports.store, first).map_err(Refusal::storage)?;
-                Ok(Accepted { id, seq: Some(first), answer: record.and_then(|record| record.answer) })
+                *read += record.as_ref().map_or(0, Record::weight);
+                Ok(Accepted { id, seq: Some(first), answer: record.and_then(|record| record.answer), download: None })
             }
         }
     }

@@ -1,5 +1,5 @@
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use wasmtime::component::ResourceTable;
@@ -30,12 +30,19 @@ pub struct Guest {
     pub resources: ResourceTable,
     output: Arc<Output>,
     memory: MemoryBudget,
+    /// When the call in progress began, and the time that it has.
+    allowance: (Instant, Duration),
 }
 
 impl Guest {
     pub fn host(&mut self) -> wasmtime::Result<&mut Host> {
         if !self.host.is_present() {
             return Err(Fault::Breach("called the host before it was loaded".into()).into());
+        }
+        // Epochs interrupt only at loops and function entries, which a run of host calls need not have.
+        let (began, time) = self.allowance;
+        if began.elapsed() > time + EPOCH {
+            return Err(Fault::Time(time).into());
         }
         Ok(&mut self.host)
     }
@@ -83,7 +90,14 @@ impl WasmInstance {
         let (output, mut resources) = (Arc::new(Output::default()), ResourceTable::new());
         resources.set_max_capacity(RESOURCES);
         let memory = MemoryBudget { limit: memory_bytes, used: 0 };
-        let guest = Guest { host: Host::default(), wasi: wasi::context(&output), resources, output, memory };
+        let guest = Guest {
+            host: Host::default(),
+            wasi: wasi::context(&output),
+            resources,
+            output,
+            memory,
+            allowance: (Instant::now(), START_TIME),
+        };
         let mut store = Store::new(linked.engine(), guest);
         store.limiter(|guest| &mut guest.memory);
         store.set_hostcall_fuel(limits::CROSSING_BYTES);
@@ -101,6 +115,7 @@ impl WasmInstance {
         call: impl FnOnce(&Mod, &mut Store<Guest>) -> wasmtime::Result<T>,
     ) -> Result<T, Fault> {
         self.store.set_epoch_deadline(epochs(time));
+        self.store.data_mut().allowance = (Instant::now(), time);
         std::mem::swap(&mut self.store.data_mut().host, host);
         let result = call(&self.exports, &mut self.store);
         std::mem::swap(&mut self.store.data_mut().host, host);

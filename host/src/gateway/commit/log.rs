@@ -49,6 +49,16 @@ pub fn find(store: &dyn Store, seq: Seq) -> Result<Option<Record>> {
     Ok(found)
 }
 
+/// The newest record that is wanted. It reads the log backwards until it has one.
+pub fn find_last(store: &dyn Store, mut wanted: impl FnMut(&Record) -> bool) -> Result<Option<Record>> {
+    let (mut found, range) = (None, KeyRange { start: keys::log_block(0), end: keys::log_block(Seq::MAX) });
+    store.scan(&range, Direction::Descending, &mut |_, block| {
+        found = decode(block)?.into_iter().rfind(&mut wanted);
+        Ok(if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    })?;
+    Ok(found)
+}
+
 pub fn decode(mut block: &[u8]) -> Result<Vec<Record>> {
     let mut records = Vec::new();
     while !block.is_empty() {

@@ -73,7 +73,10 @@ impl Commit {
 
     fn store(&self, shared: &Shared) -> Result<()> {
         if !self.new_blobs.is_empty() {
-            shared.ports.blobs.sync(&self.new_blobs.iter().map(Name::as_str).collect::<Vec<_>>())?;
+            // One that was deleted again may have no file any more.
+            let dead: foldhash::HashSet<_> = self.dead_blobs.iter().collect();
+            let living = self.new_blobs.iter().filter(|id| !dead.contains(id));
+            shared.ports.blobs.sync(&living.map(Name::as_str).collect::<Vec<_>>())?;
         }
         let mut derived = log::blocks(&self.records)?;
         derived.push((keys::head(), serde_json::to_vec(&self.head)?));

@@ -260,7 +260,7 @@ fn gap(after: Seq, until: Seq) -> Record {
         principal: Principal::Host,
         saved: true,
     };
-    Record { event, audience: Audience::default(), answer: None, answered_by: None, rendered: Default::default() }
+    Record { event, audience: Audience::default(), answer: None, steps: Vec::new(), rendered: Default::default() }
 }
 
 struct Taken {

@@ -27,7 +27,7 @@ impl Seat {
         // A mod that has gone is taken to have stood in front, which shows this one the least.
         let is_later = |other: &str| self.lineup.position(other) > self.lineup.position(name);
         let is_own = matches!(&event.principal, Principal::Mod(emitter) if emitter == name);
-        let got_here = record.answered_by.as_ref().is_none_or(|other| other == name || is_later(other));
+        let got_here = record.answered_by().is_none_or(|other| other == name || is_later(other));
         self.running.manifest().subscriptions.iter().filter(move |each| {
             let is_on_path = || match event.target() {
                 Target::Mod(addressee) => {

@@ -149,6 +149,11 @@ impl Gateway {
 
 fn check(settings: &Settings, options: &Options) -> Result<(), Refusal> {
     settings.access.check()?;
+    // Settings are stored inside other values, and all of it must parse at the next start.
+    if !serde_json::to_value(settings).is_ok_and(|value| depth(&value) <= limits::SETTINGS_DEPTH) {
+        return Err(Refusal::too_large(format!("settings nest at most {} levels deep", limits::SETTINGS_DEPTH)));
+    }
+
     let groups = &settings.access.groups;
     if let Some(group) =
         groups.iter().find(|group| options.published_credentials.iter().any(|known| group.credential == Some(*known)))
@@ -172,6 +177,15 @@ fn check(settings: &Settings, options: &Options) -> Result<(), Refusal> {
         Some(at) => Err(Refusal::conflict(format!("the mod {} is listed twice", settings.mods[at].name))),
         None => Ok(()),
     }
+}
+
+fn depth(value: &serde_json::Value) -> usize {
+    let deepest = match value {
+        serde_json::Value::Array(items) => items.iter().map(depth).max(),
+        serde_json::Value::Object(fields) => fields.values().map(depth).max(),
+        _ => return 0,
+    };
+    1 + deepest.unwrap_or(0)
 }
 
 /// An operator who changes a password in the file means to lock out whoever had the old one. Their

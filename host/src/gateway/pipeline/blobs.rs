@@ -23,6 +23,14 @@ pub struct BlobRecord {
     pub size: u64,
 }
 
+/// A blob that a mod attached to its answer.
+#[derive(Debug)]
+pub struct Download {
+    /// It may go on past `size`, with bytes from a call that was undone.
+    pub file: std::fs::File,
+    pub size: u64,
+}
+
 /// Deletes the files of events that never committed, and those whose deletion a crash cut short.
 pub(super) fn sweep(ports: &Ports) -> Result<()> {
     for id in ports.blobs.list()? {
@@ -35,7 +43,13 @@ pub(super) fn sweep(ports: &Ports) -> Result<()> {
 
 impl Host {
     pub fn blob_create(&mut self) -> Result<Name, Refusal> {
-        let id: Name = uuid::Builder::from_random_bytes(self.random().random()).into_uuid().to_string().into();
+        // Two calls in one transaction can have the same seed.
+        let id = loop {
+            let id: Name = uuid::Builder::from_random_bytes(self.random().random()).into_uuid().to_string().into();
+            if self.shared.ports.blobs.open(&id).is_err() {
+                break id;
+            }
+        };
         self.adopt(&id, 0)?;
         self.transaction.remove_blob_file_on_undo(id.clone());
         self.shared.ports.blobs.append(&id).map_err(Refusal::storage)?;
@@ -100,6 +114,13 @@ impl Host {
             }
             _ => Ok(answer),
         }
+    }
+
+    /// Opened here, since a later event of the same commit may delete it.
+    pub(in crate::gateway) fn open_attachment(&self, answer: &Answer) -> Result<Option<Download>, Refusal> {
+        let Some(id) = &answer.attachment else { return Ok(None) };
+        let Some(BlobRecord { size, .. }) = self.transaction.load(&keys::blob(id))? else { return Ok(None) };
+        Ok(Some(Download { file: self.shared.ports.blobs.open(id).map_err(Refusal::storage)?, size }))
     }
 
     fn own_blob(&self, id: &str) -> Result<u64, Refusal> {

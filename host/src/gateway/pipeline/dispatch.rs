@@ -4,9 +4,9 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::transaction::Savepoint;
-use super::{Host, Receipt};
+use super::{Download, Host, Receipt};
 use crate::event::{
-    self, Answer, Audience, Code, Draft, Event, Name, Polling, Principal, Record, Refusal, Seq, Target,
+    self, Answer, Audience, Code, Decided, Draft, Event, Name, Polling, Principal, Record, Refusal, Seq, Step, Target,
 };
 use crate::gateway::identity::Caller;
 use crate::gateway::mods::Level;
@@ -20,6 +20,8 @@ pub struct Accepted {
     /// None if it was not logged.
     pub seq: Option<Seq>,
     pub answer: Option<Answer>,
+    /// Only for an event that was sent by itself.
+    pub download: Option<Download>,
 }
 
 impl Accepted {
@@ -108,7 +110,7 @@ impl Host {
 
             let is_read = record.answer.is_some() && !host.transaction.effects.is_durable();
             let seq = (record.event.saved && !is_read).then_some(record.event.seq);
-            let accepted = Accepted { id: record.event.id.clone(), seq, answer: None };
+            let accepted = Accepted { id: record.event.id.clone(), seq, answer: None, download: None };
             if is_read {
                 return Ok(Decision::New(Accepted { answer: record.answer, ..accepted }));
             }
@@ -134,16 +136,13 @@ impl Host {
             let Some(pending) = pending else { continue };
             self.check_for_runaway(&pending.origin)?;
             let (savepoint, name) = (self.transaction.savepoint(), pending.draft.name.clone());
-            let emitter = pending.origin.principal.clone();
-            match self.dispatch(pending) {
-                Ok(record) => self.transaction.record(record),
-                Err(refusal) => {
-                    self.roll_back(savepoint);
-                    let message = format!("the {name} that it emitted was dropped: {refusal}");
-                    match self.slot_of(&emitter) {
-                        Some(slot) => self.slots[slot].running.log(Level::Warn, &message),
-                        None => tracing::debug!("host: {message}"),
-                    }
+            let (emitter, counted) = (pending.origin.principal.clone(), pending.draft.weight());
+            if let Err(refusal) = self.dispatch(pending).and_then(|record| self.transaction.record(record, counted)) {
+                self.roll_back(savepoint);
+                let message = format!("the {name} that it emitted was dropped: {refusal}");
+                match self.slot_of(&emitter) {
+                    Some(slot) => self.slots[slot].running.log(Level::Warn, &message),
+                    None => tracing::debug!("host: {message}"),
                 }
             }
         }
@@ -194,20 +193,22 @@ impl Host {
         };
         (self.call.time, self.call.cause, self.call.attachment) =
             (event.time, Some((event.seq, origin)), draft.attachment);
-        let (answered_by, answer) = self.visit_mods(&mut event, &mut addressing.polling)?.unzip();
+        let mut steps = Vec::new();
+        let answer = self.visit_mods(&mut event, &mut addressing.polling, &mut steps)?;
         let audience = match answer {
             Some(_) => Audience::default(),
             None => visibility::settle(&event, addressing, &self.transaction.directory),
         };
-        Ok(Record { event, audience, answer, answered_by, rendered: OnceLock::new() })
+        Ok(Record { event, audience, answer, steps, rendered: OnceLock::new() })
     }
 
-    /// Gives the mod that answered, with its answer.
+    /// Gives the answer, if a mod has one.
     pub(super) fn visit_mods(
         &mut self,
         event: &mut Event,
         polling: &mut Polling,
-    ) -> Result<Option<(Name, Answer)>, Refusal> {
+        steps: &mut Vec<Step>,
+    ) -> Result<Option<Answer>, Refusal> {
         self.lineup.schemas.check(event)?;
         let addressee = match event.target() {
             Target::Mod(name) => {
@@ -218,31 +219,30 @@ impl Host {
         };
         let pipeline = &mut **self;
         for route in &*pipeline.routes.matching(&event.name, &pipeline.lineup) {
-            let is_own =
-                matches!(&event.principal, Principal::Mod(name) if *name == self.slots[route.slot].running.spec.name);
+            let (name, is_question) = (self.slots[route.slot].running.spec.name.clone(), self.call.time_left.is_some());
+            let is_own = !is_question && matches!(&event.principal, Principal::Mod(emitter) if *emitter == name);
             let is_on_path =
                 addressee.is_none_or(|slot| route.slot == slot || (route.slot < slot && route.mode == Mode::Guard));
             // A question is no event: it passes by its asker and by every listener.
-            let is_spared =
-                self.slots[route.slot].is_busy || (self.call.time_left.is_some() && route.mode == Mode::Listen);
+            let is_spared = self.slots[route.slot].is_busy || (is_question && route.mode == Mode::Listen);
             if is_own || is_spared || !is_on_path || route.source.as_ref().is_some_and(|source| *source != event.source)
             {
                 continue;
             }
             let savepoint = self.transaction.savepoint();
-            match (route.mode, self.on_event(route.slot, route.handler, event)) {
-                (_, Ok(Verdict::Pass)) => {}
+            let decided = match (route.mode, self.on_event(route.slot, route.handler, event)) {
+                (Mode::Listen, Ok(Verdict::Pass)) => Decided::Listened,
+                (_, Ok(Verdict::Pass)) => Decided::Passed,
                 (Mode::Listen, failure) => {
                     failure.into_iter().for_each(|verdict| self.report_listener(route.slot, event, verdict));
                     self.roll_back(savepoint);
+                    Decided::Failed
                 }
                 (_, Err(fault)) => return Err(fault),
                 (_, Ok(Verdict::Reject(refusal))) => return Err(self.slots[route.slot].running.pass_on(refusal)),
                 (_, Ok(Verdict::Answer(answer))) => {
-                    return Ok(Some((
-                        self.slots[route.slot].running.spec.name.clone(),
-                        self.check_attachment(answer)?,
-                    )));
+                    steps.push(Step { by: name, decided: Decided::Answered });
+                    return self.check_attachment(answer).map(Some);
                 }
                 (_, Ok(Verdict::Rewrite { payload, metadata, quiet })) => {
                     if let Some(payload) = payload {
@@ -255,8 +255,10 @@ impl Host {
                     if quiet && *polling != Polling::ExactName {
                         *polling = Polling::NarrowPattern;
                     }
+                    Decided::Rewrote
                 }
-            }
+            };
+            steps.push(Step { by: name, decided });
         }
         match (addressee, &event.principal) {
             (Some(slot), Principal::Agent(id)) if *id == event.source => {

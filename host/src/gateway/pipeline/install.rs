@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::slot::{Routes, Slot};
 use super::{Host, Pipeline};
-use crate::event::Refusal;
+use crate::event::{Micros, Refusal};
 use crate::gateway::commit::{self, keys};
 use crate::gateway::mods::{Lineup, ModRecord};
 use crate::gateway::ports::{Instance, LoadReason};
@@ -43,6 +43,8 @@ impl Host {
     pub(in crate::gateway) fn unload_all(&mut self) {
         self.begin_lifecycle();
         (0..self.slots.len()).rev().for_each(|slot| self.on_unload(slot));
+        // A timer would start its mod again.
+        self.slots.iter_mut().for_each(|slot| slot.no_timer_before = Micros::MAX);
     }
 
     fn load(&mut self, slot: usize, reason: LoadReason) -> Result<(), Refusal> {

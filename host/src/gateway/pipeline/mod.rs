@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-pub use blobs::BlobRecord;
+pub use blobs::{BlobRecord, Download};
 pub use dispatch::{Accepted, Decision};
 pub use install::Planned;
 pub use queue::{Queue, Weight};

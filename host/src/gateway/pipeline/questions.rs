@@ -14,7 +14,7 @@ impl Host {
             return Err(Refusal::forbidden("a mod that is answering a question may not ask one"));
         }
         if self.lineup.position(mod_name).is_some_and(|slot| self.slots[slot].is_busy) {
-            return Err(Refusal::forbidden("a mod may not ask itself"));
+            return Err(Refusal::forbidden("a mod may not ask itself, nor one that has yet to load"));
         }
         let (cause, asker) = (self.call.cause.clone(), self.running());
         let mut event = Event {
@@ -37,7 +37,7 @@ impl Host {
         let time_left = self.call.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         let question = Call { time: event.time, cause, time_left, ..Call::default() };
         let (asking, savepoint) = (std::mem::replace(&mut self.call, question), self.transaction.savepoint());
-        let answered = self.visit_mods(&mut event, &mut Polling::default());
+        let answered = self.visit_mods(&mut event, &mut Polling::default(), &mut Vec::new());
         self.call = asking;
 
         if self.transaction.savepoint() != savepoint {
@@ -47,7 +47,7 @@ impl Host {
         let answer = answered?.ok_or_else(|| {
             Refusal::new(Code::Unanswered, format!("the mod {mod_name} does not answer {event_name}"))
         })?;
-        Ok(Answer { attachment: None, ..answer.1 })
+        Ok(Answer { attachment: None, ..answer })
     }
 
     /// The mod only words the event. It is then the caller's own, and meets every check that any other does.

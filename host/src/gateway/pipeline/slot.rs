@@ -25,14 +25,14 @@ pub struct Slot {
     pub state_id: StateId,
     /// None after it trapped or its writes were undone, until the mod is next needed.
     pub instance: Option<Box<dyn Instance>>,
-    /// In a call, from which it may be asking another mod.
+    /// It takes no questions: it has yet to load, or it is in a call, from which it may be asking.
     pub is_busy: bool,
     pub no_timer_before: Micros,
 }
 
 impl Slot {
     pub fn new(running: Arc<RunningMod>, state_id: StateId, instance: Option<Box<dyn Instance>>) -> Self {
-        Self { running, state_id, instance, is_busy: false, no_timer_before: 0 }
+        Self { running, state_id, is_busy: instance.is_some(), instance, no_timer_before: 0 }
     }
 }
 

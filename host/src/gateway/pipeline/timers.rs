@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Host;
 use super::dispatch::{Origin, Pending};
 use crate::event::{
-    self, Draft, Json, Micros, Name, Principal, Refusal, Seq, Visibility, check_event_name, check_label,
+    self, Code, Draft, Json, Micros, Name, Principal, Refusal, Seq, Visibility, check_event_name, check_label,
 };
 use crate::gateway::commit::{self, keys};
 use crate::gateway::mods::Level;
@@ -30,6 +30,8 @@ struct Timer {
     /// The id and `since` of the agent that caused it.
     agent: Option<(Name, Seq)>,
     attempts: u32,
+    /// Set during a backfill for a time that has passed, so what it emits is old news.
+    is_silent: bool,
 }
 
 impl Host {
@@ -47,6 +49,7 @@ impl Host {
             cause,
             agent,
             attempts: 0,
+            is_silent: self.call.slot >= self.lineup.mods.len() && due <= event::now(),
         };
         self.store_timer(self.call.slot, &timer)
     }
@@ -82,6 +85,10 @@ impl Host {
         let soonest =
             |host: &Self| (0..host.slots.len()).map(|slot| next(host, slot)).min().filter(|due| *due < Micros::MAX);
         soonest(self)?;
+        if self.shared.require_room().is_err() {
+            return Some(RETRY);
+        }
+
         let now = event::now();
         for slot in 0..self.slots.len() {
             for _ in 0..FIRED_AT_ONCE {
@@ -112,11 +119,15 @@ impl Host {
         let fired = self.transact(|host| {
             host.remove_timer(slot, &timer.key)?;
             let record = host.dispatch(host.timer_event(slot, &timer)?)?;
-            host.transaction.record(record);
-            Ok(())
+            if timer.is_silent {
+                host.transaction.pending.clear();
+            }
+            host.transaction.record(record, 0)
         });
         let Err(refusal) = fired else { return Ok(()) };
-        (timer.attempts, timer.due) = (timer.attempts + 1, now + RETRY.as_micros() as Micros);
+        // A guard's suspension ends by itself, and may outlast every attempt.
+        timer.attempts += u32::from(refusal.code != Code::ModSuspended);
+        timer.due = now + RETRY.as_micros() as Micros;
         let fate = if timer.attempts < ATTEMPTS { "will come again" } else { "is dropped" };
         self.slots[slot]
             .running

@@ -190,8 +190,13 @@ impl Transaction {
         self.pending.push(Some(pending));
     }
 
-    pub(super) fn record(&mut self, record: Record) {
+    /// Charges what answers and rewrites have added to the bytes that were `counted` for its draft.
+    pub(super) fn record(&mut self, record: Record, counted: usize) -> Result<(), Refusal> {
+        let growth = record.weight().saturating_sub(counted);
+        self.reserve(growth)?;
+        self.bytes += growth;
         self.effects.records.push(Arc::new(record));
+        Ok(())
     }
 
     pub(super) fn usage(&mut self, owner: StateId) -> Result<Usage, Refusal> {

@@ -46,6 +46,7 @@ pub fn routes(site: &Arc<Site>) -> Router<Arc<Site>> {
         .route("/admin/mods/{name}/logs", get(mods::logs))
         .route("/admin/mods/{name}/state", get(mods::state))
         .route("/admin/agents/{name}/release", post(release))
+        .route("/admin/events/{name}/trace", post(trace))
         .route("/admin/reload", post(reload::route))
         .route("/admin/backup", get(backup::download))
         .route("/metrics", get(metrics::render))
@@ -74,6 +75,15 @@ async fn release(site: State, path: Named, headers: HeaderMap) -> Result<Respons
         Ok(json!({ "agent_id": id, "released_from": site.gateway.release_id(bare_agent_id(&id).into()).await? }))
     };
     long_work(&headers, release).await
+}
+
+async fn trace(site: State, path: Named, headers: HeaderMap) -> Result<Response, Refusal> {
+    let id = name(path)?;
+    let search = async move |progress| {
+        let traced = tokio::task::spawn_blocking(move || site.gateway.trace(&id, &progress));
+        Ok(json!(traced.await.map_err(Refusal::storage)??))
+    };
+    long_work(&headers, search).await
 }
 
 /// Answers with the work's result, or if the client asks, with its progress first.

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{long_work, status};
 
-use crate::event::Refusal;
+use crate::event::{Code, Refusal};
 use crate::gateway::Progress;
 use crate::transport::http::State;
 use crate::transport::{Service, read_certificates};
@@ -29,6 +29,9 @@ impl Service {
         let reloaded = self.try_reload(progress).await;
         match &reloaded {
             Ok(result) => tracing::info!("reloaded: {}", result["changes"]),
+            Err(refusal) if refusal.code == Code::OutcomeUnknown => {
+                tracing::error!("the reload may or may not have been stored: {refusal}")
+            }
             Err(refusal) => tracing::error!("the reload was refused, and nothing has changed: {refusal}"),
         }
         reloaded

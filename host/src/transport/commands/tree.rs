@@ -1,13 +1,12 @@
 //! A bound for a caller's JSON that is to become a `Value`, in which two bytes of text can take a hundred.
 
 use crate::event::Refusal;
-
-const MOST_VALUES: usize = 100_000;
+use crate::limits::PARSED_VALUES;
 
 /// Long strings pass, since they take no more room parsed than as text.
 pub fn check(what: &str, json: &[u8]) -> Result<(), Refusal> {
-    if json.len() > MOST_VALUES && count_values(json) > MOST_VALUES {
-        return Err(Refusal::too_large(format!("{what} has more than {MOST_VALUES} JSON values")));
+    if json.len() > PARSED_VALUES && count_values(json) > PARSED_VALUES {
+        return Err(Refusal::too_large(format!("{what} has more than {PARSED_VALUES} JSON values")));
     }
     Ok(())
 }

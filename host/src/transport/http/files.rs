@@ -13,7 +13,7 @@ use tokio_util::io::ReaderStream;
 use super::{Site, next_chunk};
 use crate::event::{Code, Draft, Json, Refusal};
 use crate::gateway::ports::SchemaRole;
-use crate::gateway::{Accepted, Upload};
+use crate::gateway::{Accepted, Download, Upload};
 use crate::limits;
 
 const BUFFER_BYTES: usize = 512 << 10;
@@ -59,22 +59,20 @@ impl Site {
     }
 
     /// Streams the blob that a mod attached, under the `filename` and `mime_type` of its answer.
-    pub fn send_attachment(&self, accepted: &Accepted) -> Result<Response, Refusal> {
+    pub fn send_attachment(&self, accepted: Accepted) -> Result<Response, Refusal> {
         #[derive(Deserialize)]
         struct Described {
             filename: Option<String>,
             mime_type: Option<String>,
         }
-        let file =
-            self.gateway.open_attachment(accepted)?.ok_or_else(|| Refusal::not_found("there is no such file"))?;
-        let size = file.metadata().map_err(Refusal::storage)?.len();
+        let Download { file, size } = accepted.download.ok_or_else(|| Refusal::not_found("there is no such file"))?;
         let described: Described =
             accepted.answer.as_ref().and_then(|answer| answer.data.clone()).unwrap_or_default().parse()?;
         let mime_type = described.mime_type.and_then(|kind| HeaderValue::try_from(kind).ok());
         let mime_type = mime_type.filter(|kind| kind.to_str().is_ok_and(|kind| !kind.is_empty()));
 
         let mut response = Response::new(Body::from_stream(ReaderStream::with_capacity(
-            tokio::fs::File::from_std(file),
+            tokio::io::AsyncReadExt::take(tokio::fs::File::from_std(file), size),
             BUFFER_BYTES,
         )));
         let headers = response.headers_mut();

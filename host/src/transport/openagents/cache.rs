@@ -106,7 +106,7 @@ fn data_of(accepted: &Accepted) -> Result<Map<String, Value>, Refusal> {
 }
 
 async fn download(site: State, id: Result<Path<String>, PathRejection>, uri: Uri) -> Result<Response, Failure> {
-    Ok(site.send_attachment(&ask(&site, "shared_cache.file.download", id, &uri).await?)?)
+    Ok(site.send_attachment(ask(&site, "shared_cache.file.download", id, &uri).await?)?)
 }
 
 async fn info(site: State, id: Result<Path<String>, PathRejection>, uri: Uri) -> Result<Response, Failure> {

@@ -44,5 +44,5 @@ pub async fn download(
     let caller = super::caller(&site, &headers)?;
     let Path(id) = id.map_err(|rejection| Refusal::invalid(rejection.body_text()))?;
     let request = site.request_to_mod("workspace.file.download", &json!({ "file_id": id }))?;
-    site.send_attachment(&site.gateway.send(&caller, request).await?)
+    site.send_attachment(site.gateway.send(&caller, request).await?)
 }
