@@ -193,11 +193,20 @@ struct Loaded {
 
 impl Loaded {
     async fn stop(self) -> Result<()> {
-        tokio::task::spawn_blocking(move || {
+        let failed = self.gateway.failed();
+        let stopped = tokio::task::spawn_blocking(move || {
             let loaded = self;
             loaded.gateway.stop()
-        })
-        .await?
+        });
+        // An engine whose write has failed may wait for ever for that write.
+        let given_up = async {
+            failed.await;
+            tokio::time::sleep(limits::SHUTDOWN_GRACE).await;
+        };
+        tokio::select! {
+            stopped = stopped => stopped?,
+            () = given_up => anyhow::bail!("the store did not close after the failure"),
+        }
     }
 }
 

@@ -100,9 +100,9 @@ def test_only_allowed_addresses_can_be_announced(own_network, network):
 def test_the_inbox_that_callers_share_cannot_be_read_or_changed(network):
     url, agent = f"{network.url}/a2a", Agent(network)
     for command in "poll_messages", "subscribe_events", "unsubscribe_events", "unregister_agent":
-        result = rpc(url, "events/send", event_name=f"system.{command}", payload={"event_patterns": ["*"]})["result"]
+        result = rpc(url, "events/send", event_name=f"system.{command}", source_id="anyone", payload={"event_patterns": ["*"]})["result"]
         assert result["success"] is False and "shared" in result["message"]
-    assert rpc(url, "events/send", event_name="demo.note", destination_id=agent.id)["result"]["success"]
+    assert rpc(url, "events/send", event_name="demo.note", source_id="anyone", destination_id=agent.id)["result"]["success"]
     own = rpc(url, "events/send", event_name="system.poll_messages", source_id=agent.id, secret=agent.secret)["result"]
     assert [event["event_name"] for event in own["data"]["messages"]] == ["demo.note"]
 

@@ -53,4 +53,4 @@ def test_a_restriction_is_refused_where_it_would_be_ignored(own_network):
     network = own_network([])
     sender, chosen, other = Agent(network), Agent(network), Agent(network)
     reply = sender.send("demo.secret", {}, "agent:broadcast", visibility="network", allowed_agents=[chosen.id])
-    assert reply["success"] is False and "restricted" in reply["message"] and other.poll() == []
+    assert reply["success"] is False and "restricted" in reply["error_message"] and other.poll() == []

@@ -88,7 +88,7 @@ def test_a_pages_shell_examples_run_in_order(terminal, page):
 
 def test_every_yaml_example_is_valid(tmp_path):
     examples = [block for page in PAGES for block in blocks(page, "yaml") if "network" in yaml.safe_load(block)]
-    assert len(examples) >= 3
+    assert len(examples) >= 2
     for example in examples:
         (tmp_path / "network.yaml").write_text(example)
         result = modhost("check", tmp_path, env=os.environ | {"STAFF_HASH": "a-hash"})

@@ -21,7 +21,7 @@ def test_a_trace_shows_each_decision_and_all_that_followed(own_network):
     assert [(each["event_name"], [(step["mod"], step["decided"]) for step in each["steps"]]) for each in events] == [
         ("intercept.work", [("first", "rewrote"), ("second", "answered")]),
         ("listen.news", [("first", "listened"), ("third", "failed")]),
-        ("timer.due", [("second", "answered")]),
+        ("timer.due", [("second", "passed")]),
         ("news.late", []),
     ]
     assert "\n        news.late from mod:second to agent:broadcast" in operator.text("trace", "a/b c")

@@ -52,7 +52,8 @@ impl Run {
         }
         // The usual soft limit of 1,024 descriptors would be the limit on agents.
         rlimit::increase_nofile_limit(2 * limits::CONNECTIONS as u64).ok();
-        runtime(self.log_format)?.block_on(async {
+        let runtime = runtime(self.log_format)?;
+        let stopped = runtime.block_on(async {
             let [interrupt, terminate, hangup] =
                 [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
             let (mut interrupt, mut terminate, mut hangup) = (interrupt?, terminate?, hangup?);
@@ -70,7 +71,12 @@ impl Run {
                 };
             }
             running.stop().await
-        })
+        });
+        // After a failure, a thread may be stuck in the store.
+        if stopped.is_err() {
+            runtime.shutdown_background();
+        }
+        stopped
     }
 }
 

@@ -145,8 +145,8 @@ impl Gateway {
     }
 
     /// Resolves if a thread has failed, after which the gateway refuses everything.
-    pub async fn failed(&self) {
-        self.shared.failed.cancelled().await;
+    pub fn failed(&self) -> impl Future<Output = ()> + use<> {
+        self.shared.failed.clone().cancelled_owned()
     }
 
     /// Ends streams and long polls, so that their connections can close.
@@ -230,7 +230,8 @@ impl Shared {
         let (shared, failure) = (Arc::clone(self), anyhow!("the {name} thread panicked"));
         let thread = std::thread::Builder::new().name(name.into()).stack_size(stack).spawn(move || {
             let result = catch_unwind(AssertUnwindSafe(|| body(&shared))).unwrap_or(Err(failure));
-            if result.is_err() {
+            if let Err(error) = &result {
+                tracing::error!("stopping: {error:#}");
                 shared.staging.abandon();
                 shared.queue.abandon();
                 shared.failed.cancel();
