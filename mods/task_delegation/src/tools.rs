@@ -3,7 +3,7 @@
 use modhost_sdk::json::Whole;
 use modhost_sdk::{Emit, Manifest, Result, emit};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::Delegation;
