@@ -2,6 +2,7 @@
 
 WASM := wasm32-wasip2
 MODS := --workspace --exclude modhost --target $(WASM) --target-dir target/mods
+EXAMPLE_MODS := $(patsubst examples/mods/rust/%,--package %,$(wildcard examples/mods/rust/*))
 VENV := .venv/bin
 NPM := npm --prefix sdk/typescript
 NODE_MODULES := sdk/typescript/node_modules/.package-lock.json
@@ -47,7 +48,7 @@ reference: build .venv/ready
 	$(VENV)/python scripts/mod_reference.py
 
 test-mods: wasm-target
-	cargo build --profile mod --locked --lib --examples --package test-mods --package greeter --target $(WASM) --target-dir target/mods
+	cargo build --profile mod --locked --lib --examples $(EXAMPLE_MODS) --package test-mods --target $(WASM) --target-dir target/mods
 
 wasm-target:
 	@test -d "$$(rustc --print target-libdir --target $(WASM))" || rustup target add $(WASM)

@@ -1,5 +1,5 @@
-//! Compiles the crates in `mods/` to components and lists them for the binary to embed. Also generates
-//! the gRPC service.
+//! Compiles the crates in `mods/` to components and lists them for the binary to embed. Also lists
+//! the files that `modhost mod new` writes, and generates the gRPC service.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -29,7 +29,10 @@ fn main() {
         .compile_fds(service)
         .expect("OUT_DIR is writable");
 
-    let mods = built_in_mods(&root);
+    let metadata = metadata(&root);
+    fs::write(out.join("for_authors.rs"), files_for_authors(&root, &metadata)).expect("OUT_DIR is writable");
+
+    let mods = built_in_mods(&metadata);
     let mut build = cargo(&root);
     build.args(["build", "--target", TARGET, "--profile", "mod", "--target-dir"]).arg(&target_dir);
     build.args(mods.iter().map(|(package, _)| format!("--package={package}")));
@@ -43,15 +46,58 @@ fn main() {
     fs::write(out.join("built_in.rs"), table + "]\n").expect("OUT_DIR is writable");
 }
 
+fn metadata(root: &Path) -> serde_json::Value {
+    let platform = env::var("TARGET").expect("cargo sets TARGET");
+    let output = cargo(root)
+        .args(["metadata", "--format-version", "1", "--filter-platform", &platform])
+        .output()
+        .expect("cargo runs");
+    serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)))
+}
+
+fn packages(metadata: &serde_json::Value) -> &[serde_json::Value] {
+    metadata["packages"].as_array().expect("a workspace has packages")
+}
+
+/// A table of paths and their texts.
+fn files_for_authors(root: &Path, metadata: &serde_json::Value) -> String {
+    // Python's bindings are made from the WIT of the WASI that the host serves.
+    let http = packages(metadata).iter().find(|package| package["name"] == "wasmtime-wasi-http");
+    let http = Path::new(http.and_then(|package| package["manifest_path"].as_str()).expect("it is a dependency"));
+    let mut pending = vec![("wasi".to_owned(), http.with_file_name("wit/deps"))];
+    pending.extend(
+        ["wit", "sdk/rust", "sdk/rust-test", "sdk/python", "templates"].map(|path| (path.into(), root.join(path))),
+    );
+    pending.extend(
+        ["src", "tests"]
+            .map(|part| (format!("templates/rust/{part}"), root.join("examples/mods/rust/greeter").join(part))),
+    );
+
+    let mut rows = Vec::new();
+    while let Some((name, path)) = pending.pop() {
+        let Ok(entries) = fs::read_dir(&path) else {
+            // Not its folder, which running Python writes to.
+            println!("cargo::rerun-if-changed={}", path.display());
+            rows.push(format!("    ({name:?}, include_str!({path:?})),\n"));
+            continue;
+        };
+        let entries =
+            entries.map(|entry| entry.expect("the source can be read").file_name().to_string_lossy().into_owned());
+        let is_source = |entry: &String| {
+            (!entry.starts_with('.') || entry.ends_with(".in")) && entry != "__pycache__" && entry != "target"
+        };
+        pending.extend(entries.filter(is_source).map(|entry| (format!("{name}/{entry}"), path.join(entry))));
+    }
+    rows.sort();
+    format!("&[\n{}]\n", rows.concat())
+}
+
 /// Each package with a `package.metadata.modhost.name`, and that name.
-fn built_in_mods(root: &Path) -> Vec<(String, String)> {
-    let output = cargo(root).args(["metadata", "--no-deps", "--format-version", "1"]).output().expect("cargo runs");
-    let metadata: serde_json::Value = serde_json::from_slice(&output.stdout).expect("cargo describes the workspace");
-    let packages = metadata["packages"].as_array().expect("a workspace has packages");
+fn built_in_mods(metadata: &serde_json::Value) -> Vec<(String, String)> {
     let named = |package: &serde_json::Value| {
         Some((package["name"].as_str()?.to_owned(), package["metadata"]["modhost"]["name"].as_str()?.to_owned()))
     };
-    packages.iter().filter_map(named).collect()
+    packages(metadata).iter().filter_map(named).collect()
 }
 
 fn cargo(root: &Path) -> Command {

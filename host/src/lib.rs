@@ -16,6 +16,7 @@ pub mod gateway;
 pub mod limits;
 mod network;
 pub mod sandbox;
+mod schema;
 pub mod store;
 mod transport;
 

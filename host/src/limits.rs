@@ -41,6 +41,18 @@ pub const OVERRUN_WINDOW: Duration = Duration::from_secs(60);
 pub const LONGEST_SUSPENSION: Duration = Duration::from_secs(300);
 pub const DIFF_EVENTS: u64 = 1_000_000;
 
+// A mod's jobs.
+/// Those that run and those that wait for their turn.
+pub const JOBS_PER_MOD: usize = 100_000;
+/// Streams, files, requests and sockets that one job may hold.
+pub const JOB_RESOURCES: usize = 256;
+pub const CONNECT_TIME: Duration = Duration::from_secs(30);
+/// For a response to begin, and for each further part, unless the job sets its own.
+pub const RESPONSE_TIME: Duration = Duration::from_secs(600);
+pub const SOCKET_MESSAGE_BYTES: usize = 16 * MIB;
+/// Of each of a command's standard output and error.
+pub const COMMAND_OUTPUT_BYTES: u64 = MIB as u64;
+
 // Health.
 /// One event or one commit that takes this long makes the network unhealthy.
 pub const STALL: Duration = Duration::from_secs(5);
@@ -85,6 +97,8 @@ pub const LONG_POLL: Duration = Duration::from_secs(300);
 pub const SUBSCRIPTIONS_PER_SOCKET: usize = 1_024;
 /// One read stops taking events once it holds this much.
 pub const READ_BYTES: usize = 8 * MIB;
+/// What is kept for an operator who watches every event.
+pub const WATCHED_BYTES: usize = 64 * MIB;
 /// How long one request may spend looking through the log.
 pub const CATCH_UP_TIME: Duration = Duration::from_secs(5);
 

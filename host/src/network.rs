@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpSocket};
 
 use crate::config::{Config, DEFAULT_NETWORK, FromEnv, Listener, ModEntry, TransportKind};
-use crate::event::{self, Json};
+use crate::event::{self, Json, Micros};
+use crate::gateway::delivery::Watch;
 use crate::gateway::identity::Digest;
 use crate::gateway::ports::{Sandbox, Store};
-use crate::gateway::{Gateway, Progress};
+use crate::gateway::{Gateway, Options, Progress};
 use crate::limits;
 use crate::sandbox::Wasmtime;
 use crate::store::{DataFolder, MemoryStore};
@@ -30,6 +31,9 @@ pub struct Network {
     data_dir: Option<PathBuf>,
     port: Option<u16>,
     store: Option<Arc<dyn Store>>,
+    runs_jobs: bool,
+    frozen_clock: Option<Micros>,
+    event_watch: Option<Arc<Watch>>,
 }
 
 impl Default for Network {
@@ -58,7 +62,16 @@ impl Network {
     }
 
     fn with(config: Config) -> Self {
-        Self { config, watches: false, data_dir: None, port: None, store: None }
+        Self {
+            config,
+            watches: false,
+            data_dir: None,
+            port: None,
+            store: None,
+            runs_jobs: true,
+            frozen_clock: None,
+            event_watch: None,
+        }
     }
 
     /// Adds a mod to the end of the pipeline: a built-in one by its name, or a `.wasm` by its path.
@@ -98,9 +111,22 @@ impl Network {
         self
     }
 
-    /// Loads every mod on scratch data, opening no port and touching no data folder.
+    /// Gives the watch every event, from those that mods emit as they load.
+    pub fn watch_events(mut self, watch: &Arc<Watch>) -> Self {
+        self.event_watch = Some(Arc::clone(watch));
+        self
+    }
+
+    /// For tests: mods' time starts here, and moves only by [`Gateway::advance_clock`].
+    pub fn frozen_clock(mut self, unix_micros: Micros) -> Self {
+        self.frozen_clock = Some(unix_micros);
+        self
+    }
+
+    /// Loads every mod on scratch data, opening no port, running no job and touching no data folder.
     pub async fn check(mut self) -> Result<Summary> {
         let scratch = tempfile::tempdir()?;
+        self.runs_jobs = false;
         self = self.data_dir(scratch.path()).store(Arc::new(MemoryStore::default()));
         let listeners = self.config.listeners(self.port)?;
         transport::read_certificates(&listeners)?;
@@ -150,8 +176,13 @@ impl Network {
     }
 
     async fn load(&self, listeners: &[Listener]) -> Result<Loaded> {
-        let (config, store, options) = (self.config.clone(), self.store.clone(), self.config.options(listeners));
+        let (config, store) = (self.config.clone(), self.store.clone());
         let data_dir = self.data_dir.clone().unwrap_or_else(|| config.folder.join(DEFAULT_DATA_FOLDER));
+        let options = Options {
+            runs_jobs: self.runs_jobs,
+            frozen_clock: self.frozen_clock,
+            ..config.options(listeners, &data_dir)
+        };
         let open = tokio::task::spawn_blocking(move || {
             let sandbox: Arc<dyn Sandbox> = Arc::new(Wasmtime::for_user()?);
             let filed = config.filed(&*sandbox)?;
@@ -161,6 +192,7 @@ impl Network {
             anyhow::Ok((Loaded { gateway, sandbox, folder }, filed))
         });
         let (loaded, filed) = open.await??;
+        self.event_watch.iter().for_each(|watch| loaded.gateway.watch_events(watch));
         loaded.gateway.start_mods(filed).await?;
         Ok(loaded)
     }

@@ -1,10 +1,18 @@
-//! Wants a grant, and imports two interfaces that the host does not serve.
+//! Wants two grants, and imports two interfaces that the host does not serve.
 
-use modhost_sdk::bindings::modhost::gateway::{jobs, subscriptions, types};
+use modhost_sdk::grants::Grant;
 use modhost_sdk::json::Any;
 use modhost_sdk::{Load, Manifest, Mod, Result};
 
 modhost_sdk::export!(Needy);
+
+#[allow(unsafe_code)]
+mod unserved {
+    wit_bindgen::generate!({
+        inline: "package other:devices; interface camera { snap: func(); } interface printer { print: func(); }
+                 world needy { import camera; import printer; }",
+    });
+}
 
 struct Needy;
 
@@ -13,16 +21,12 @@ impl Mod for Needy {
 
     fn describe(manifest: &mut Manifest<Self>) {
         manifest.shows_source();
+        manifest.needs(Grant::Host("api.example.com".into()));
     }
 
     fn load(_: Any, _: Load) -> Result<Self> {
-        jobs::cancel("any");
-        subscriptions::unsubscribe(&types::Subscription {
-            pattern: "*".into(),
-            source_filter: None,
-            mode: types::Mode::Listen,
-            handler: 0,
-        });
+        unserved::other::devices::camera::snap();
+        unserved::other::devices::printer::print();
         Ok(Self)
     }
 }

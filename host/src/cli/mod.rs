@@ -1,5 +1,6 @@
 //! The `modhost` command.
 
+mod author;
 mod backup;
 mod client;
 mod mods;
@@ -13,7 +14,7 @@ mod types;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use client::{OutputClosed, Refused, print_line};
 use serde_json::json;
 
@@ -39,7 +40,7 @@ enum Command {
     Types(types::Types),
     /// Show a running network's health and mods
     Status(status::Plain),
-    /// Load, compare, roll back and look into mods
+    /// Write, load, compare, roll back and look into mods
     Mod(mods::Mods),
     /// Apply what has changed in network.yaml and the .wasm files that it names
     Reload(status::Plain),
@@ -53,12 +54,21 @@ enum Command {
     Restore(backup::Restore),
     /// Read a backup or a network's data through, and check that it is sound
     Verify(backup::Verify),
+    /// Print the completions for a shell
+    #[command(after_help = "Example:\n  source <(modhost completions bash)")]
+    Completions { shell: clap_complete::Shell },
 }
 
 /// A failure whose details are in the command's output.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct AlreadyPrinted(&'static str);
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "modhost", &mut script);
+    print_line(String::from_utf8(script)?)
+}
 
 pub fn main() -> ExitCode {
     let (as_json, result) = match Arguments::parse().command {
@@ -75,6 +85,7 @@ pub fn main() -> ExitCode {
         Command::Backup(command) => (command.output.json, command.execute()),
         Command::Restore(command) => (command.output.json, command.execute()),
         Command::Verify(command) => (command.output.json, command.execute()),
+        Command::Completions { shell } => (false, print_completions(shell)),
     };
     // Whatever reads the output may have had enough, as `head` does.
     let Some(error) = result.err().filter(|error| !error.is::<OutputClosed>()) else { return ExitCode::SUCCESS };

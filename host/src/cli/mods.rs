@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::client::{encoded, print_line, query_string};
 use super::operator::{Admin, Output, Server, items, readable_change, size, table, text, with_progress};
@@ -30,6 +30,8 @@ pub struct Mods {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Author(super::author::Command),
     /// Add a mod, or replace the one of that name, between two events
     Load {
         /// A .wasm file, or the name of a built-in or listed mod
@@ -102,8 +104,8 @@ struct Settings {
     /// The mod's whole config, as JSON or YAML
     #[arg(long, value_name = "OBJECT")]
     config: Option<String>,
-    /// A grant to give, such as show_source; repeat for more
-    #[arg(long = "grant", value_name = "NAME")]
+    /// A grant, such as show_source or 'hosts: [api.example.com]'; together they replace the mod's own
+    #[arg(long = "grant", value_name = "GRANT")]
     grants: Vec<String>,
     /// The mod's limits, as JSON or YAML, such as '{time_ms: 200}'
     #[arg(long, value_name = "OBJECT")]
@@ -116,8 +118,18 @@ impl Settings {
             let parsed = yaml.as_ref().map(|yaml| crate::config::parse_yaml::<Value>(yaml.as_bytes(), flag));
             parsed.transpose().map(|value| value.map(|value| value.to_string()))
         };
-        let grants = self.grants.iter().map(|grant| (grant.replace('-', "_"), true)).collect::<Value>();
-        let grants = (!self.grants.is_empty()).then(|| grants.to_string());
+        let mut grants = Map::new();
+        for grant in &self.grants {
+            let yaml = if grant.contains(':') { grant.clone() } else { format!("{}: true", grant.replace('-', "_")) };
+            for (name, value) in crate::config::parse_yaml::<Map<String, Value>>(yaml.as_bytes(), "--grant")? {
+                match (grants.entry(name).or_insert(Value::Null), value) {
+                    (Value::Array(earlier), Value::Array(more)) => earlier.extend(more),
+                    (Value::Object(earlier), Value::Object(more)) => earlier.extend(more),
+                    (earlier, value) => *earlier = value,
+                }
+            }
+        }
+        let grants = (!grants.is_empty()).then(|| Value::Object(grants).to_string());
         Ok([
             ("config", as_json("--config", &self.config)?),
             ("grants", grants),
@@ -134,6 +146,7 @@ impl Mods {
             output.print(&server.connect()?.work(&path(name, action), &[])?, readable_change)
         };
         match command {
+            Command::Author(command) => command.execute(output),
             Command::Load { file, name, before, backfill, settings } => {
                 let wasm = file_if_any(&file)?;
                 ensure!(wasm.is_some() || name.is_none(), "cannot read {file}: there is no such file");
@@ -255,6 +268,7 @@ fn readable_manifest(manifest: &Value) -> String {
         );
     }
     rows.extend(items(&manifest["tools"]).iter().map(|tool| row("tool", text(&tool["name"]))));
+    rows.extend(items(&manifest["routes"]).iter().map(|route| row("route", text(&route["name"]))));
     rows.extend(
         manifest["config_schema"]["properties"]
             .as_object()

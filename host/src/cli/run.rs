@@ -101,7 +101,7 @@ fn runtime(format: LogFormat) -> Result<Runtime> {
     Ok(tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?)
 }
 
-fn print(summary: &Summary, state: &str, data: Option<&str>) {
+pub fn print(summary: &Summary, state: &str, data: Option<&str>) {
     let listeners = summary.listeners.iter().map(|(kind, url)| (kind.to_string(), url.clone()));
     let mods = summary.mods.iter().map(|(name, version)| ("mod".into(), format!("{name} {version}")));
     let shown = |each: char| if each.is_control() { each.escape_debug().to_string() } else { each.to_string() };

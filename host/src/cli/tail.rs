@@ -102,7 +102,7 @@ impl Tail {
     }
 }
 
-fn readable(json: &str) -> Result<String> {
+pub fn readable(json: &str) -> Result<String> {
     let event: Event = serde_json::from_str(json).context("the server sent something other than an event")?;
     let (hours, minutes, seconds) = (event.timestamp / 3_600 % 24, event.timestamp / 60 % 60, event.timestamp % 60);
     let seq = event.seq.map_or("unsaved".into(), |seq| format!("#{seq}"));

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::schema::Shapes;
+
 /// How alike two keys must be for one to be offered in place of the other.
 const SIMILAR: f64 = 0.7;
 
@@ -11,27 +13,19 @@ pub fn find(document: &Value, schema: &Value, path: &str, found: &mut Vec<String
 }
 
 fn walk(value: &Value, schema: &Value, root: &Value, path: &str, found: &mut Vec<String>) {
-    let mut shapes = Vec::new();
-    alternatives(schema, root, 0, &mut shapes);
-    let keyword = |name: &str| shapes.iter().find_map(|shape| shape.get(name)).filter(|schema| **schema != false);
+    let shapes = Shapes::of(schema, root);
     match value {
         Value::Array(items) => {
-            let Some(schema) = keyword("items") else { return };
+            let Some(schema) = shapes.keyword("items") else { return };
             for (index, item) in items.iter().enumerate() {
                 walk(item, schema, root, &format!("{path}[{index}]"), found);
             }
         }
         Value::Object(entries) => {
-            let known: Vec<_> =
-                shapes.iter().filter_map(|shape| shape.get("properties")?.as_object()).flatten().collect();
+            let known: Vec<_> = shapes.properties().collect();
             for (key, entry) in entries {
                 let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
-                match known
-                    .iter()
-                    .find(|(name, _)| *name == key)
-                    .map(|(_, schema)| *schema)
-                    .or(keyword("additionalProperties"))
-                {
+                match shapes.field(key) {
                     Some(schema) => walk(entry, schema, root, &path, found),
                     None if known.is_empty() => {}
                     None => found.push(match nearest(key, known.iter().map(|(name, _)| name.as_str()), entries) {
@@ -43,19 +37,6 @@ fn walk(value: &Value, schema: &Value, root: &Value, path: &str, found: &mut Vec
         }
         _ => {}
     }
-}
-
-/// The schema with every one that it refers to or offers as a choice.
-fn alternatives<'a>(schema: &'a Value, root: &'a Value, depth: usize, shapes: &mut Vec<&'a Value>) {
-    // A mod's schema can refer to itself.
-    if depth > 8 || shapes.len() > 256 {
-        return;
-    }
-    shapes.push(schema);
-    let referred = schema.get("$ref").and_then(|reference| root.pointer(reference.as_str()?.strip_prefix('#')?));
-    let choices =
-        ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|keyword| schema.get(keyword)?.as_array()).flatten();
-    choices.chain(referred).for_each(|next| alternatives(next, root, depth + 1, shapes));
 }
 
 /// A known key that is there as well is not what was meant.

@@ -111,7 +111,7 @@ impl Config {
         keys.filter(differs).map(|key| format!("network.{key}")).collect()
     }
 
-    pub fn options(&self, listeners: &[Listener]) -> Options {
+    pub fn options(&self, listeners: &[Listener], data_dir: &Path) -> Options {
         let network = self.network();
         let is_exposed =
             listeners.iter().filter_map(|listener| listener.address).any(|address| !address.ip().is_loopback());
@@ -125,6 +125,10 @@ impl Config {
             agent_timeout: network.agent_timeout.map_or(6 * connection_timeout, |timeout| timeout.0.0),
             published_credentials: PUBLISHED_PASSWORD_HASHES.iter().filter(|_| is_exposed).map(Digest::of).collect(),
             rate_limit: network.rate_limit,
+            folder: self.folder.clone(),
+            data_dir: data_dir.into(),
+            runs_jobs: true,
+            frozen_clock: None,
             retention: network.storage.as_ref().and_then(|storage| storage.retention).map(|retention| Retention {
                 age: retention.max_age.map(|age| age.0.0),
                 bytes: retention.max_size.map(|size| size.0.0),

@@ -18,6 +18,7 @@ mod visibility;
 mod vitals;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -25,12 +26,12 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 
 use commit::{Disk, Extent, Retention, Staging, keys};
-use delivery::{Hub, Inboxes};
+use delivery::{Hub, Inboxes, Watchers};
 use identity::{Caller, Digest, Directory};
 use mods::{Lineup, Telemetry};
 use parking_lot::{Mutex, RwLockReadGuard};
 use pipeline::Queue;
-pub use pipeline::{Accepted, Download, Host};
+pub use pipeline::{Accepted, Download, Host, JobLink};
 use ports::Ports;
 pub use progress::Progress;
 pub use send::{Outcome, RateLimit, Upload};
@@ -38,7 +39,7 @@ use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 pub use vitals::Vitals;
 
-use crate::event::{Code, Name, Refusal, Seq};
+use crate::event::{Code, Micros, Name, Refusal, Seq};
 
 /// Wasm runs on the pipeline thread's own stack.
 const PIPELINE_STACK_BYTES: usize = 16 << 20;
@@ -54,6 +55,13 @@ pub struct Options {
     pub published_credentials: Vec<Digest>,
     pub rate_limit: Option<RateLimit>,
     pub retention: Option<Retention>,
+    /// That of `network.yaml`, where the paths of grants start.
+    pub folder: PathBuf,
+    /// No grant may reach it.
+    pub data_dir: PathBuf,
+    pub runs_jobs: bool,
+    /// For tests: mods' time starts here, and moves only by [`Gateway::advance_clock`].
+    pub frozen_clock: Option<Micros>,
 }
 
 /// A handle to a running network. Clones are cheap.
@@ -70,6 +78,7 @@ struct Shared {
     queue: Queue,
     staging: Staging,
     hub: Hub,
+    watchers: Watchers,
     disk: Mutex<Disk>,
     vitals: Vitals,
     lineup: watch::Sender<Arc<Lineup>>,
@@ -93,6 +102,7 @@ impl Gateway {
             queue: Queue::default(),
             staging: Staging::default(),
             hub: Hub::new(directory.clone(), head.seq, extent.floor),
+            watchers: Watchers::default(),
             disk: Mutex::new(Disk::new(extent)),
             vitals: Vitals::default(),
             lineup: watch::Sender::default(),
@@ -149,6 +159,11 @@ impl Gateway {
         self.shared.failed.clone().cancelled_owned()
     }
 
+    /// Moves a frozen clock on, firing each timer at its time. Gives the new time.
+    pub async fn advance_clock(&self, by: Duration) -> Result<Micros, Refusal> {
+        self.run(pipeline::Weight::OPERATOR, move |host| host.advance_clock(by)).await?
+    }
+
     /// Ends streams and long polls, so that their connections can close.
     pub fn end_readers(&self) {
         self.shared.readers_end.cancel();
@@ -176,23 +191,13 @@ impl Gateway {
         results.collect::<Vec<_>>().into_iter().collect()
     }
 
-    /// Queues work for the pipeline thread at once, and resolves when all that it did or saw is on disk.
+    /// See [`Shared::run`].
     fn run<T: Send + 'static, F: FnOnce(&mut Host) -> T + Send + 'static>(
         &self,
         weight: pipeline::Weight,
         work: F,
     ) -> impl Future<Output = Result<T, Refusal>> + use<T, F> {
-        let (sender, receiver) = oneshot::channel();
-        let job = move |host: &mut Host| {
-            let result = work(host);
-            host.shared.staging.reply(Box::new(move || _ = sender.send(result)));
-        };
-        let queued = self.shared.queue.push(weight, Box::new(job));
-        async move {
-            queued?;
-            let unknown = "the server failed while this was being committed, so it may or may not have taken effect";
-            receiver.await.map_err(|_| Refusal::new(Code::OutcomeUnknown, unknown))
-        }
+        self.shared.run(weight, work)
     }
 
     /// As [`Gateway::run`], for work that is one transaction.
@@ -221,6 +226,25 @@ impl Gateway {
 }
 
 impl Shared {
+    /// Queues work for the pipeline thread at once, and resolves when all that it did or saw is on disk.
+    fn run<T: Send + 'static, F: FnOnce(&mut Host) -> T + Send + 'static>(
+        &self,
+        weight: pipeline::Weight,
+        work: F,
+    ) -> impl Future<Output = Result<T, Refusal>> + use<T, F> {
+        let (sender, receiver) = oneshot::channel();
+        let queued = move |host: &mut Host| {
+            let result = work(host);
+            host.shared.staging.reply(Box::new(move || _ = sender.send(result)));
+        };
+        let queued = self.queue.push(weight, Box::new(queued));
+        async move {
+            queued?;
+            let unknown = "the server failed while this was being committed, so it may or may not have taken effect";
+            receiver.await.map_err(|_| Refusal::new(Code::OutcomeUnknown, unknown))
+        }
+    }
+
     fn spawn(
         self: &Arc<Self>,
         name: &str,

@@ -85,10 +85,18 @@ impl Gateway {
 
     /// Sends the event that the first mod with this tool makes of the arguments.
     pub async fn call_tool(&self, caller: &Caller, name: &str, input: Json) -> Outcome {
+        self.call_entry(caller, None, name, input).await
+    }
+
+    /// As [`Gateway::call_tool`], or if a mod is named, for one of its routes.
+    pub async fn call_entry(&self, caller: &Caller, owner: Option<Name>, name: &str, input: Json) -> Outcome {
         self.spend(caller, 1)?;
         let (weight, caller, name) =
             (Weight { events: 1, bytes: input.as_str().len() }, caller.clone(), name.to_owned());
-        self.shared.outcome(self.run(weight, move |host| host.call_tool(&caller, &name, &input)).await?, &mut 0)
+        self.shared.outcome(
+            self.run(weight, move |host| host.call_entry(&caller, owner.as_deref(), &name, &input)).await?,
+            &mut 0,
+        )
     }
 
     /// Refuses while the disk is nearly full.
@@ -156,7 +164,7 @@ impl Shared {
     }
 
     /// `read` counts the bytes that one batch's repeats have fetched from the log.
-    fn outcome(&self, decision: Result<Decision, Refusal>, read: &mut usize) -> Outcome {
+    pub(super) fn outcome(&self, decision: Result<Decision, Refusal>, read: &mut usize) -> Outcome {
         match decision? {
             Decision::New(accepted) => Ok(accepted),
             Decision::Repeat { .. } if *read >= limits::BATCH_ANSWER_BYTES => Err(Gateway::too_many_answers()),

@@ -6,9 +6,9 @@ use super::bindings::modhost::gateway::types as wit;
 use crate::event::{
     Answer, Code, Draft, Event, Json, Name, Pattern, Polling, Principal, Recipients, Refusal, Visibility,
 };
-use crate::event::{bare_agent_id, check_event_name};
+use crate::event::{bare_agent_id, check_event_name, check_label};
 use crate::gateway::ports::{EventSchema, Fault, Grant, Load, LoadReason, Manifest, ModSubscription, Mode, SchemaRole};
-use crate::gateway::ports::{ShownSource, Tool, Verdict};
+use crate::gateway::ports::{Follow, Route, ShownSource, Tool, Verdict};
 use crate::limits;
 
 /// Maps each variant of one enum to its namesake in another.
@@ -85,7 +85,7 @@ pub fn verdict(verdict: wit::Verdict) -> Result<Verdict, Fault> {
     })
 }
 
-fn returned(what: &str, json: Option<String>) -> Result<Option<Json>, Fault> {
+pub fn returned(what: &str, json: Option<String>) -> Result<Option<Json>, Fault> {
     json.map(Json::from_mod).transpose().map_err(|problem| Fault::Breach(format!("returned {what} that {problem}")))
 }
 
@@ -126,27 +126,18 @@ pub fn draft(draft: wit::Draft) -> Result<(Draft, ShownSource), Refusal> {
     Ok((converted, same_variant!(draft.source, wit::Source => ShownSource: Mod, Sender, Network)))
 }
 
-pub fn manifest(manifest: wit::Manifest, mut unmet: Vec<String>) -> Result<Manifest> {
+pub fn manifest(manifest: wit::Manifest, unmet: Vec<String>) -> Result<Manifest> {
     let limit = limits::SUBSCRIPTIONS_PER_MOD;
     ensure!(
         manifest.subscriptions.len().max(manifest.events.len()) <= limit,
         "its manifest has over {limit} subscriptions or schemas"
     );
-    let grants = manifest.grants.into_iter().map(|grant| match grant {
-        wit::Grant::ShowSource => Grant::ShowSource,
-        wit::Grant::Host(host) => Grant::Host(host),
-        wit::Grant::Folder(name) => Grant::Folder(name),
-        wit::Grant::Command(name) => Grant::Command(name),
-    });
-    let mut tools = Vec::new();
+    let (mut tools, mut routes) = (Vec::new(), Vec::new());
     for wit::EntryPoint { name, description, kind, input } in manifest.entry_points.into_iter().take(limit) {
+        let entry = Tool { input: schema(&name, &input)?, name, description: shortened(description) };
         match kind {
-            wit::EntryKind::Tool => {
-                tools.push(Tool { input: schema(&name, &input)?, name, description: shortened(description) })
-            }
-            wit::EntryKind::Route(_) => {
-                unmet.push(format!("its entry point {name} is a route, and this modhost serves only tools"))
-            }
+            wit::EntryKind::Tool => tools.push(entry),
+            wit::EntryKind::Route(served) => routes.push(route(served, entry).context("in its manifest")?),
         }
     }
     Ok(Manifest {
@@ -163,13 +154,39 @@ pub fn manifest(manifest: wit::Manifest, mut unmet: Vec<String>) -> Result<Manif
             .context("in its manifest")?,
         events: manifest.events.into_iter().map(event_schema).collect::<Result<_>>().context("in its manifest")?,
         config_schema: manifest.config_schema.map(|json| schema("its config", &json)).transpose()?,
-        grants: grants.collect(),
+        grants: manifest.grants.into_iter().take(limit).map(grant).collect(),
         tools,
+        routes,
         unmet,
     })
 }
 
-fn subscription(subscription: wit::Subscription) -> Result<ModSubscription, Refusal> {
+pub fn grant(grant: wit::Grant) -> Grant {
+    match grant {
+        wit::Grant::ShowSource => Grant::ShowSource,
+        wit::Grant::ActAsSender => Grant::ActAsSender,
+        wit::Grant::Group(name) => Grant::Group(shortened(name)),
+        wit::Grant::Host(host) => Grant::Host(shortened(host)),
+        wit::Grant::Folder(name) => Grant::Folder(shortened(name)),
+        wit::Grant::Command(name) => Grant::Command(shortened(name)),
+    }
+}
+
+pub fn answer_for_mod(answer: Answer) -> wit::Answer {
+    wit::Answer { message: answer.message, data: answer.data.map(|data| data.as_str().into()), attachment: None }
+}
+
+fn route(wit::Route { method, path, follow }: wit::Route, entry: Tool) -> Result<Route> {
+    const METHODS: [&str; 5] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
+    ensure!(METHODS.contains(&method.as_str()), "the method of a route is one of {}", METHODS.join(", "));
+    check_label("the path of a route", &path)?;
+    let follow = follow.map(|wit::Follow { pattern, field, until }| {
+        Pattern::new(&pattern).map(|pattern| Follow { pattern, field, until })
+    });
+    Ok(Route { method, path: path.trim_matches('/').into(), follow: follow.transpose()?, entry })
+}
+
+pub fn subscription(subscription: wit::Subscription) -> Result<ModSubscription, Refusal> {
     Ok(ModSubscription {
         pattern: Pattern::new(&subscription.pattern)?,
         source_filter: subscription.source_filter.as_deref().map(bare_agent_id).map(Name::from),

@@ -4,18 +4,32 @@ use rand::Rng;
 use wasmtime::Result;
 use wasmtime::component::{HasSelf, Linker};
 
-use super::bindings::modhost::gateway::{blobs, context, directory, events, questions, state, timers, types};
+use super::bindings::modhost::gateway::{
+    blobs, context, directory, events, grants, jobs, questions, state, subscriptions, timers, types,
+};
 use super::convert;
-use super::instance::Guest;
-use crate::event::{Json, Name, Refusal, bare_agent_id};
+use super::guest::Guest;
+use crate::event::{self, Json, Name, Refusal, bare_agent_id};
 use crate::gateway::Host;
 use crate::gateway::mods::Level;
 use crate::gateway::ports::Direction;
 
-pub const SERVED: [&str; 8] = ["types", "state", "events", "directory", "blobs", "context", "questions", "timers"];
+pub const FOR_HANDLERS: [&str; 11] = [
+    "types",
+    "state",
+    "events",
+    "directory",
+    "blobs",
+    "context",
+    "questions",
+    "timers",
+    "subscriptions",
+    "jobs",
+    "grants",
+];
 
 /// A refusal is the mod's to handle. Any other error traps it.
-type Refusable<T> = Result<Result<T, types::Refusal>>;
+pub type Refusable<T> = Result<Result<T, types::Refusal>>;
 
 pub fn link(linker: &mut Linker<Guest>) -> Result<()> {
     types::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
@@ -25,6 +39,9 @@ pub fn link(linker: &mut Linker<Guest>) -> Result<()> {
     blobs::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
     questions::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
     timers::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
+    subscriptions::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
+    jobs::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
+    grants::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
     context::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)
 }
 
@@ -145,28 +162,23 @@ impl context::Host for Guest {
             context::Level::Warn => Level::Warn,
             context::Level::Error => Level::Error,
         };
-        self.host()?.running().log(level, &message);
+        self.running()?.log(level, &message);
         Ok(())
     }
 
     fn now(&mut self) -> Result<u64> {
-        Ok(self.host()?.now())
+        Ok(if self.job.is_some() { event::now() } else { self.host()?.now() })
     }
 
     fn random(&mut self) -> Result<u64> {
-        Ok(self.host()?.random().next_u64())
+        Ok(if self.job.is_some() { rand::random() } else { self.host()?.random().next_u64() })
     }
 }
 
 impl questions::Host for Guest {
     fn ask(&mut self, mod_name: String, event_name: String, payload: String) -> Refusable<types::Answer> {
         self.refusable(|host| {
-            let answer = host.ask(&mod_name, &event_name, convert::object("payload", payload)?)?;
-            Ok(types::Answer {
-                message: answer.message,
-                data: answer.data.map(|data| data.as_str().into()),
-                attachment: None,
-            })
+            host.ask(&mod_name, &event_name, convert::object("payload", payload)?).map(convert::answer_for_mod)
         })
     }
 }
@@ -178,5 +190,39 @@ impl timers::Host for Guest {
 
     fn cancel(&mut self, key: String) -> Refusable<()> {
         self.refusable(|host| host.cancel_timer(&key))
+    }
+}
+
+impl subscriptions::Host for Guest {
+    fn subscribe(&mut self, subscription: types::Subscription) -> Refusable<()> {
+        self.refusable(|host| host.subscribe(convert::subscription(subscription)?))
+    }
+
+    fn unsubscribe(&mut self, subscription: types::Subscription) -> Refusable<()> {
+        self.refusable(|host| host.unsubscribe(&convert::subscription(subscription)?))
+    }
+}
+
+impl jobs::Host for Guest {
+    fn start(&mut self, job: jobs::Job) -> Refusable<()> {
+        self.refusable(|host| host.start_job(&job.key, &job.kind, &convert::object("input", job.input)?, job.run_once))
+    }
+
+    fn cancel(&mut self, key: String) -> Refusable<()> {
+        self.refusable(|host| host.cancel_job(&key))
+    }
+
+    fn is_running(&mut self, key: String) -> Result<bool> {
+        Ok(self.host()?.has_job(&key)?)
+    }
+}
+
+impl grants::Host for Guest {
+    fn require(&mut self, wanted: types::Grant) -> Refusable<()> {
+        Ok(self.running()?.require(&convert::grant(wanted)).map_err(convert::refusal_for_mod))
+    }
+
+    fn folders(&mut self) -> Result<Vec<String>> {
+        Ok(self.running()?.reach.folders.keys().cloned().collect())
     }
 }

@@ -2,71 +2,48 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use wasmtime::component::ResourceTable;
+use futures_util::future::BoxFuture;
 use wasmtime::{Store, Trap};
-use wasmtime_wasi::WasiCtx;
 
 use super::bindings::{Mod, ModPre};
+use super::guest::Guest;
 use super::memory::MemoryBudget;
 use super::wasi::Output;
-use super::{EPOCH, convert, wasi};
+use super::{EPOCH, convert, job, wasi};
 use crate::event::{Draft, Event, Json, Refusal};
-use crate::gateway::Host;
 use crate::gateway::mods::Level;
-use crate::gateway::ports::{Fault, Instance, Load, Manifest, Program, Verdict};
-use crate::limits;
+use crate::gateway::ports::{Fault, Instance, JobRun, Load, Manifest, Program, Verdict};
+use crate::gateway::{Host, JobLink};
 
 // For starting an instance and for `describe`, before the operator's limits are known to apply.
 const START_TIME: Duration = Duration::from_secs(10);
 const DESCRIBE_MEMORY_BYTES: usize = 512 << 20;
-/// Streams, pollables and the like that one instance may hold.
+
 const RESOURCES: usize = 1_024;
-
-/// What a store keeps for its guest.
-pub struct Guest {
-    /// Present only for the length of a call from the pipeline.
-    pub host: Host,
-    pub wasi: WasiCtx,
-    pub resources: ResourceTable,
-    output: Arc<Output>,
-    memory: MemoryBudget,
-    /// When the call in progress began, and the time that it has.
-    allowance: (Instant, Duration),
-}
-
-impl Guest {
-    pub fn host(&mut self) -> wasmtime::Result<&mut Host> {
-        if !self.host.is_present() {
-            return Err(Fault::Breach("called the host before it was loaded".into()).into());
-        }
-        // Epochs interrupt only at loops and function entries, which a run of host calls need not have.
-        let (began, time) = self.allowance;
-        if began.elapsed() > time + EPOCH {
-            return Err(Fault::Time(time).into());
-        }
-        Ok(&mut self.host)
-    }
-}
 
 pub struct WasmProgram {
     linked: ModPre<Guest>,
+    linked_for_jobs: ModPre<Guest>,
     manifest: Manifest,
+    start_bytes: usize,
 }
 
 impl WasmProgram {
-    pub fn describe(linked: ModPre<Guest>, unmet: Vec<String>) -> Result<Self> {
+    pub fn describe(linked: ModPre<Guest>, linked_for_jobs: ModPre<Guest>, unmet: Vec<String>) -> Result<Self> {
         let described = WasmInstance::start(&linked, DESCRIBE_MEMORY_BYTES).and_then(|mut instance| {
-            instance.call(&mut Host::default(), START_TIME, |exports, store| {
+            let start_bytes = instance.memory_bytes();
+            let manifest = instance.call(&mut Host::default(), START_TIME, |exports, store| {
                 exports.modhost_gateway_guest().call_describe(store)
-            })
+            });
+            Ok((manifest?, start_bytes))
         });
-        let manifest = described.map_err(|fault| match fault {
+        let (manifest, start_bytes) = described.map_err(|fault| match fault {
             Fault::Crash { detail } => {
                 anyhow::anyhow!("it crashed while describing itself: {}", detail.replace('\n', " "))
             }
             fault => anyhow::anyhow!("while describing itself it {fault}"),
         })?;
-        Ok(Self { linked, manifest: convert::manifest(manifest, unmet)? })
+        Ok(Self { linked, linked_for_jobs, start_bytes, manifest: convert::manifest(manifest, unmet)? })
     }
 }
 
@@ -78,6 +55,14 @@ impl Program for WasmProgram {
     fn instantiate(&self, memory_bytes: usize) -> Result<Box<dyn Instance>, Fault> {
         Ok(Box::new(WasmInstance::start(&self.linked, memory_bytes)?))
     }
+
+    fn start_bytes(&self) -> usize {
+        self.start_bytes
+    }
+
+    fn run_job(&self, link: JobLink, run: JobRun) -> BoxFuture<'static, Result<Result<Json, Refusal>, Fault>> {
+        Box::pin(job::run(self.linked_for_jobs.clone(), link, run))
+    }
 }
 
 struct WasmInstance {
@@ -87,20 +72,10 @@ struct WasmInstance {
 
 impl WasmInstance {
     fn start(linked: &ModPre<Guest>, memory_bytes: usize) -> Result<Self, Fault> {
-        let (output, mut resources) = (Arc::new(Output::default()), ResourceTable::new());
-        resources.set_max_capacity(RESOURCES);
-        let memory = MemoryBudget { limit: memory_bytes, used: 0 };
-        let guest = Guest {
-            host: Host::default(),
-            wasi: wasi::context(&output),
-            resources,
-            output,
-            memory,
-            allowance: (Instant::now(), START_TIME),
-        };
-        let mut store = Store::new(linked.engine(), guest);
-        store.limiter(|guest| &mut guest.memory);
-        store.set_hostcall_fuel(limits::CROSSING_BYTES);
+        let output = Arc::new(Output::default());
+        let guest = Guest::new(wasi::context(&output).build(), output, MemoryBudget::new(memory_bytes, None), None);
+        let mut store = guest.into_store(linked.engine(), RESOURCES);
+        store.data_mut().allowance = (Instant::now(), START_TIME);
         store.set_epoch_deadline(epochs(START_TIME));
         match linked.instantiate(&mut store) {
             Ok(exports) => Ok(Self { store, exports }),
@@ -179,13 +154,12 @@ fn epochs(time: Duration) -> u64 {
 }
 
 /// Guests say why they panic only on standard error.
-fn fault(error: wasmtime::Error, time: Duration, printed: Option<String>) -> Fault {
+pub fn fault(error: wasmtime::Error, time: Duration, printed: Option<String>) -> Fault {
     if error.downcast_ref::<Trap>() == Some(&Trap::Interrupt) {
         return Fault::Time(time);
     }
     error.downcast().unwrap_or_else(|error: wasmtime::Error| {
-        let is_advice = |line: &&str| line.is_empty() || line.starts_with("note: run with `RUST_BACKTRACE");
-        let lines: Vec<_> = printed.iter().flat_map(|text| text.lines()).filter(|line| !is_advice(line)).collect();
+        let lines: Vec<_> = printed.iter().flat_map(|text| text.lines()).filter(|line| !wasi::is_noise(line)).collect();
         Fault::Crash { detail: if lines.is_empty() { error.root_cause().to_string() } else { lines.join("\n") } }
     })
 }

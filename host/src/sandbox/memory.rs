@@ -1,3 +1,6 @@
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
 use wasmtime::{ResourceLimiter, Result};
 
 use crate::gateway::ports::Fault;
@@ -6,15 +9,33 @@ use crate::gateway::ports::Fault;
 pub struct MemoryBudget {
     pub limit: usize,
     pub used: usize,
+    /// For a job: what all of its mod's jobs draw on, and the size of that.
+    shared: Option<(Arc<Semaphore>, usize)>,
+}
+
+impl Drop for MemoryBudget {
+    fn drop(&mut self) {
+        self.shared.iter().for_each(|(shared, _)| shared.add_permits(self.used));
+    }
 }
 
 impl MemoryBudget {
+    pub fn new(limit: usize, shared: Option<(Arc<Semaphore>, usize)>) -> Self {
+        Self { limit, used: 0, shared }
+    }
+
     /// Past the limit it traps. Merely refusing would leave the guest to crash in words of its own.
     fn grow(&mut self, bytes: usize) -> Result<bool> {
-        match self.used.checked_add(bytes).filter(|used| *used <= self.limit) {
-            Some(used) => self.used = used,
-            None => return Err(Fault::Memory(self.limit).into()),
+        let used = self.used.checked_add(bytes).filter(|used| *used <= self.limit).ok_or(Fault::Memory(self.limit))?;
+        if let Some((shared, size)) = &self.shared {
+            let taken = u32::try_from(bytes).ok().and_then(|bytes| shared.try_acquire_many(bytes).ok());
+            taken
+                .ok_or_else(|| {
+                    Fault::Breach(format!("took its mod's jobs past their limits.jobs_memory_mb of {}", size >> 20))
+                })?
+                .forget();
         }
+        self.used = used;
         Ok(true)
     }
 }

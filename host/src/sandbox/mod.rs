@@ -1,8 +1,10 @@
-//! The sandbox, on wasmtime. A mod gets the host calls of `wit/`, and a WASI that leads nowhere.
+//! The sandbox, on wasmtime. A mod gets the host calls of `wit/`, and a WASI that leads only where a job is granted.
 
 mod convert;
+mod guest;
 mod imports;
 mod instance;
+mod job;
 mod memory;
 mod wasi;
 
@@ -11,7 +13,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use instance::{Guest, WasmProgram};
+use guest::Guest;
+use instance::WasmProgram;
 use wasmtime::component::{Component, Linker};
 use wasmtime::{Cache, CacheConfig, Config, Engine};
 
@@ -21,7 +24,14 @@ mod bindings {
     wasmtime::component::bindgen!({
         path: "../wit",
         world: "mod",
-        imports: { default: trappable },
+        imports: {
+            "modhost:gateway/network": async | trappable,
+            "modhost:gateway/websockets": async | trappable,
+            "modhost:gateway/commands": async | trappable,
+            default: trappable,
+        },
+        exports: { "modhost:gateway/guest.run-job": async },
+        with: { "modhost:gateway/websockets.socket": super::job::Socket },
         ownership: Borrowing { duplicate_if_necessary: false },
     });
 }
@@ -37,6 +47,8 @@ const WIT_VERSION: &str = "0.1";
 
 pub struct Wasmtime {
     linker: Linker<Guest>,
+    /// Apart, since one async import makes every sync call into a store fail.
+    job_linker: Linker<Guest>,
 }
 
 impl Wasmtime {
@@ -76,7 +88,7 @@ impl Wasmtime {
         let mut linker = Linker::new(&engine);
         wasi::link(&mut linker)?;
         imports::link(&mut linker)?;
-        Ok(Self { linker })
+        Ok(Self { linker, job_linker: job::linker(&engine)? })
     }
 }
 
@@ -100,20 +112,21 @@ impl Sandbox for Wasmtime {
         let component = Component::from_binary(self.linker.engine(), wasm).map_err(anyhow::Error::from);
         let component = component.context("it is damaged or cut short")?;
         let unmet = unmet_contract(&component);
-        let describe = |linker: &Linker<Guest>| {
-            let linked =
-                linker.instantiate_pre(&component).and_then(bindings::ModPre::new).map_err(anyhow::Error::from);
-            WasmProgram::describe(
-                linked.context("it was built against another wit/ than this modhost's")?,
-                unmet.clone(),
-            )
+        let describe = |for_handlers: &Linker<Guest>, for_jobs: &Linker<Guest>| {
+            let link = |linker: &Linker<Guest>| {
+                let linked =
+                    linker.instantiate_pre(&component).and_then(bindings::ModPre::new).map_err(anyhow::Error::from);
+                linked.context("it was built against another wit/ than this modhost's")
+            };
+            WasmProgram::describe(link(&*job::with_traps(for_handlers, &component)?)?, link(for_jobs)?, unmet.clone())
         };
         if unmet.is_empty() {
-            return Ok(Arc::new(describe(&self.linker)?));
+            return Ok(Arc::new(describe(&self.linker, &self.job_linker)?));
         }
         // It will not load. If it can still describe itself, the grants that it lacks can be listed too.
         let mut lenient = self.linker.clone();
-        let described = lenient.define_unknown_imports_as_traps(&component).ok().and_then(|()| describe(&lenient).ok());
+        let described =
+            lenient.define_unknown_imports_as_traps(&component).ok().and_then(|()| describe(&lenient, &lenient).ok());
         Ok(Arc::new(described.with_context(|| unmet.join("\n"))?))
     }
 }
@@ -142,7 +155,7 @@ fn unmet_contract(component: &Component) -> Vec<String> {
     for (name, version) in shape.imports(engine).map(|(name, _)| split(name)) {
         match name.strip_prefix(WIT_PACKAGE) {
             Some(_) if !is_series(&version, WIT_VERSION) => other_version = Some(version),
-            Some(interface) if imports::SERVED.contains(&interface) => {}
+            Some(interface) if imports::FOR_HANDLERS.contains(&interface) || job::INTERFACES.contains(&interface) => {}
             None if wasi::serves(&name) && is_series(&version, "0.2") => {}
             None if wasi::serves(&name) => problems.push(format!("it imports {name}@{version}: build it for WASI 0.2")),
             _ => {

@@ -13,9 +13,10 @@ use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::bindings::clocks::{monotonic_clock, wall_clock};
 use wasmtime_wasi::p2::bindings::random::{insecure, insecure_seed, random};
 use wasmtime_wasi::p2::{DynPollable, OutputStream, Pollable, StreamResult};
-use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi::{WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
 
-use super::instance::Guest;
+use super::guest::Guest;
+use crate::gateway::mods::{Level, RunningMod};
 use crate::gateway::ports::Fault;
 
 const RANDOM_BYTES: u64 = 1 << 20;
@@ -24,7 +25,7 @@ const OUTPUT_BYTES: usize = 16 << 10;
 
 pub fn serves(interface: &str) -> bool {
     let package = interface.strip_prefix("wasi:").and_then(|name| name.split_once('/'));
-    matches!(package, Some(("cli" | "clocks" | "filesystem" | "io" | "random" | "sockets", _)))
+    matches!(package, Some(("cli" | "clocks" | "filesystem" | "http" | "io" | "random" | "sockets", _)))
 }
 
 pub fn link(linker: &mut Linker<Guest>) -> Result<()> {
@@ -39,10 +40,12 @@ pub fn link(linker: &mut Linker<Guest>) -> Result<()> {
     Ok(())
 }
 
-pub fn context(output: &Arc<Output>) -> WasiCtx {
+/// A job adds its folders to this.
+pub fn context(output: &Arc<Output>) -> WasiCtxBuilder {
     let mut context = WasiCtx::builder();
     context.stdout(Printer(Arc::clone(output))).stderr(Printer(Arc::clone(output)));
-    context.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).build()
+    context.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).max_random_size(RANDOM_BYTES);
+    context
 }
 
 impl WasiView for Guest {
@@ -132,15 +135,21 @@ impl insecure_seed::Host for Guest {
     }
 }
 
-/// What a guest has printed during the current call.
+/// What a guest has printed: a handler during the current call, and a job since its last whole line.
 #[derive(Default)]
 pub struct Output {
     /// Spares the calls that print nothing a lock.
     has_any: AtomicBool,
     bytes: Mutex<Vec<u8>>,
+    /// For a job, which may print for days: the log that each line goes to at once.
+    live: Option<Arc<RunningMod>>,
 }
 
 impl Output {
+    pub fn live(running: Arc<RunningMod>) -> Self {
+        Self { live: Some(running), ..Self::default() }
+    }
+
     pub fn take(&self) -> Option<String> {
         self.has_any.load(Ordering::Relaxed).then(|| {
             self.has_any.store(false, Ordering::Relaxed);
@@ -151,6 +160,12 @@ impl Output {
     fn add(&self, printed: &[u8]) {
         let mut bytes = self.bytes.lock();
         bytes.extend_from_slice(printed);
+        if let Some(running) = &self.live
+            && let Some(end) = bytes.iter().rposition(|byte| *byte == b'\n')
+        {
+            let lines = String::from_utf8_lossy(bytes.drain(..=end).as_slice()).into_owned();
+            lines.lines().filter(|line| !is_noise(line)).for_each(|line| running.log(Level::Info, line));
+        }
         if bytes.len() > 2 * OUTPUT_BYTES {
             let excess = bytes.len() - OUTPUT_BYTES;
             bytes.drain(..excess);
@@ -197,4 +212,8 @@ impl OutputStream for Printer {
     fn check_write(&mut self) -> StreamResult<usize> {
         Ok(OUTPUT_BYTES)
     }
+}
+
+pub fn is_noise(line: &str) -> bool {
+    line.is_empty() || line.starts_with("note: run with `RUST_BACKTRACE")
 }

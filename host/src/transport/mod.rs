@@ -7,7 +7,7 @@ pub mod http;
 mod mcp;
 mod openagents;
 mod outsiders;
-mod v1;
+pub mod v1;
 
 use std::path::PathBuf;
 use std::sync::Arc;

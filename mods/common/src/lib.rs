@@ -4,8 +4,6 @@ pub mod base64;
 pub mod catalog;
 mod content;
 mod fields;
-mod tools;
 
 pub use content::Content;
 pub use fields::{AnyText, MAX_NAME_BYTES, check_size, mime_type_or};
-pub use tools::{request, tool};

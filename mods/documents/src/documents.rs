@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use common::catalog::{self, Continuation, Paging, Shelf};
+use common::catalog::{self, Continuation, Listed, Paging, Position, Shelf};
 use common::check_size;
 use modhost_sdk::{Error, Result, Table, bare_agent_id};
 use schemars::JsonSchema;
@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::time;
 
-const SUMMARIES: Table<String, Summary> = Table::new("document");
 /// Only for private documents. Kept apart so that a list does not read them.
 const MEMBERS: Table<String, Members> = Table::new("members");
 
@@ -30,6 +29,7 @@ pub struct Document {
     pub summary: Summary,
     /// None if it is open to every agent.
     pub members: Option<Members>,
+    position: Position,
 }
 
 /// A document without its text.
@@ -61,7 +61,7 @@ impl Document {
             version: 1,
         };
         let id = &summary.document_id;
-        SUMMARIES.put(id, &summary)?;
+
         let shelves = match &members {
             Some(members) => {
                 MEMBERS.put(id, members)?;
@@ -69,13 +69,13 @@ impl Document {
             }
             None => vec![shelf(None)],
         };
-        catalog::add(&shelves, id)?;
-        Ok(Self { summary, members })
+        Ok(Self { position: catalog::add(&shelves, id, &summary)?, summary, members })
     }
 
     /// The document, if the agent has this right to it. One that it may not read does not exist for it.
     pub fn open(id: &str, agent: &str, wanted: Right) -> Result<Self> {
-        let document = Self { summary: summary(id)?, members: MEMBERS.get(id)? };
+        let (position, summary) = catalog::find(id)?.ok_or_else(unknown)?;
+        let document = Self { summary, members: MEMBERS.get(id)?, position };
         match document.members.as_ref().map_or(Some(&Right::Write), |members| members.get(agent)) {
             None => Err(unknown()),
             Some(&right) if right < wanted => Err(Error::forbidden("the sender's access to the document is read_only")),
@@ -84,9 +84,8 @@ impl Document {
     }
 
     /// A page of the documents that the agent may read.
-    pub fn list(agent: &str, paging: &Paging) -> Result<(Vec<Summary>, Continuation)> {
-        let (ids, continuation) = catalog::page(&shelf(None), Some(&shelf(Some(agent))), paging)?;
-        Ok((ids.iter().map(|id| summary(id)).collect::<Result<_>>()?, continuation))
+    pub fn list(agent: &str, paging: &Paging) -> Result<(Listed<Summary>, Continuation)> {
+        catalog::page(&shelf(None), Some(&shelf(Some(agent))), paging)
     }
 
     pub fn id(&self) -> &str {
@@ -107,7 +106,7 @@ impl Document {
 
     fn touch(&mut self) -> Result {
         self.summary.last_modified = time::now();
-        SUMMARIES.put(self.id(), &self.summary)
+        catalog::update(self.position, &self.summary)
     }
 }
 
@@ -123,10 +122,6 @@ fn members(creator: &str, levels: &BTreeMap<String, String>) -> Result<Members> 
     }
     members.insert(creator.into(), Right::Write);
     Ok(members)
-}
-
-fn summary(id: &str) -> Result<Summary> {
-    SUMMARIES.get(id)?.ok_or_else(unknown)
 }
 
 fn unknown() -> Error {

@@ -1,6 +1,6 @@
 //! The requests that change a document's text.
 
-use common::{check_size, tool};
+use common::check_size;
 use modhost_sdk::json::Whole;
 use modhost_sdk::{Error, Manifest, Result};
 use schemars::JsonSchema;
@@ -22,7 +22,7 @@ pub fn describe(manifest: &mut Manifest<Documents>) {
     request::answer(manifest, "document.edit", edit);
     request::answer(manifest, news::YJS_UPDATE, merge);
     request::answer(manifest, "document.yjs_sync", sync);
-    tool::<Save>(manifest, "save_document", SAVE, "Replace a document's whole text.");
+    manifest.request_tool::<Save>("save_document", SAVE, "Replace a document's whole text.");
 }
 
 /// Replaces the whole text.

@@ -1,6 +1,5 @@
 //! Who did what to each document.
 
-use common::tool;
 use modhost_sdk::json::Whole;
 use modhost_sdk::{Error, Manifest, Result, Table};
 use schemars::JsonSchema;
@@ -19,7 +18,7 @@ const MAX_LIMIT: u64 = 1_000;
 
 pub fn describe(manifest: &mut Manifest<Documents>) {
     request::answer(manifest, GET_HISTORY, read);
-    tool::<Read>(manifest, "get_document_history", GET_HISTORY, "See who did what to a document, oldest first.");
+    manifest.request_tool::<Read>("get_document_history", GET_HISTORY, "See who did what to a document, oldest first.");
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use common::catalog::{Continuation, Paging};
-use common::{MAX_NAME_BYTES, check_size, tool};
+use common::catalog::{Continuation, Listed, Paging};
+use common::{MAX_NAME_BYTES, check_size};
 use modhost_sdk::{Manifest, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,9 +22,9 @@ pub fn describe(manifest: &mut Manifest<Documents>) {
     request::answer(manifest, CREATE, create);
     request::answer(manifest, LIST, list);
     request::answer(manifest, RENAME, rename);
-    tool::<Create>(manifest, "create_document", CREATE, "Start a shared text document, and get its id.");
-    tool::<Paging>(manifest, "list_documents", LIST, "List the documents that you may read, oldest first.");
-    tool::<Rename>(manifest, "rename_document", RENAME, "Give a document another name.");
+    manifest.request_tool::<Create>("create_document", CREATE, "Start a shared text document, and get its id.");
+    manifest.request_tool::<Paging>("list_documents", LIST, "List the documents that you may read, oldest first.");
+    manifest.request_tool::<Rename>("rename_document", RENAME, "Give a document another name.");
 }
 
 /// Creates a document. It can never be deleted.
@@ -54,7 +54,7 @@ struct Created {
 #[derive(Serialize, JsonSchema)]
 struct Listing {
     /// Those that the sender may read, oldest first.
-    documents: Vec<Summary>,
+    documents: Listed<Summary>,
     #[serde(flatten)]
     continuation: Continuation,
 }

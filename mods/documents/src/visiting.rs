@@ -1,6 +1,5 @@
 //! The requests that enter and leave a document, and move a cursor in it.
 
-use common::tool;
 use modhost_sdk::{Event, Manifest, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -23,8 +22,7 @@ pub fn describe(manifest: &mut Manifest<Documents>) {
     // Two listeners, so that the visits end even if telling of it fails.
     manifest.listen(UNREGISTERED, announce_departure);
     manifest.listen(UNREGISTERED, |_, _, Unregistered { agent_id }| presence::end_visits_of(&agent_id));
-    tool::<Named>(
-        manifest,
+    manifest.request_tool::<Named>(
         "get_document",
         GET,
         "Read a document's text and version, and become an active user of it.",

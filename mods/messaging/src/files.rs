@@ -8,8 +8,8 @@ use modhost_sdk::{Audience, Error, Event, Manifest, Result, Table, Target, Verdi
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::Messaging;
 use crate::request::{Outcome, Request, given, required};
-use crate::{Messaging, Setting};
 
 const FILES: Table<String, File> = Table::new("file");
 
@@ -189,7 +189,7 @@ impl Messaging {
         if filename.len() > MAX_NAME_BYTES {
             return Err(Error::too_large(format!("filename: is over {MAX_NAME_BYTES} bytes")));
         }
-        if let Some(Setting(limit)) = self.max_file_size.filter(|limit| size > limit.0) {
+        if let Some(Whole(limit)) = self.max_file_size.filter(|limit| size > limit.0) {
             return Err(Error::too_large(format!("the file has {size} bytes, and max_file_size is {limit}")));
         }
         let Some(allowed) = &self.allowed_file_types else { return Ok(()) };

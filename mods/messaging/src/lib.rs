@@ -14,9 +14,7 @@ mod tools;
 use modhost_sdk::json::Whole;
 use modhost_sdk::{Error, Load, Manifest, Mod, Result};
 use schemars::JsonSchema;
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde::Deserialize;
 
 modhost_sdk::export!(Messaging);
 
@@ -29,24 +27,11 @@ struct Messaging {
     /// The channels that exist from the start: `general`, `development` and `support` if absent.
     default_channels: Option<Vec<channels::Configured>>,
     /// The largest upload, in bytes.
-    max_file_size: Option<Setting>,
+    max_file_size: Option<Whole>,
     /// The file name extensions that may be uploaded, such as `pdf`. Any if absent.
     allowed_file_types: Option<Vec<String>>,
     /// The levels of a thread, its root included: 5 if absent, at most 50.
-    max_thread_depth: Option<Setting>,
-}
-
-// May be quoted, since that is what `${VAR}` gives.
-#[derive(Clone, Copy, JsonSchema)]
-#[schemars(inline)]
-struct Setting(u64);
-
-impl<'de> Deserialize<'de> for Setting {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let written = Value::deserialize(deserializer)?;
-        let unquoted = written.as_str().and_then(|text| text.parse().ok()).map(Value::Number);
-        Whole::deserialize(unquoted.unwrap_or(written)).map(|whole| Self(whole.0)).map_err(D::Error::custom)
-    }
+    max_thread_depth: Option<Whole>,
 }
 
 impl Mod for Messaging {

@@ -1,8 +1,6 @@
 //! Tools, under the names and with the arguments that OpenAgents agents know.
 
-use modhost_sdk::json::Payload;
-use modhost_sdk::{Emit, Manifest, Result, emit};
-use serde::Serialize;
+use modhost_sdk::Manifest;
 
 use crate::Projects;
 use crate::lifecycle::{COMPLETE, Complete, START, STOP, Start, Stop};
@@ -12,16 +10,16 @@ use crate::templates::{self, ListTemplates};
 use crate::values::{Kind, ListValues, Lookup, Set};
 
 pub fn describe(manifest: &mut Manifest<Projects>) {
-    manifest.tool(
+    manifest.request_tool::<ListTemplates>(
         "list_project_templates",
+        templates::LIST,
         "List what a project can be started from.",
-        sends::<ListTemplates>(templates::LIST),
     );
-    manifest.tool("start_project", "Start a project from a template.", sends::<Start>(START));
-    manifest.tool("complete_project", "End a project that has reached its goal.", sends::<Complete>(COMPLETE));
-    manifest.tool("stop_project", "End a project short of its goal.", sends::<Stop>(STOP));
-    manifest.tool("get_project", "Read a project, with its artifacts and messages.", sends::<Get>(GET));
-    manifest.tool("send_project_message", "Write to a project's other members.", sends::<SendMessage>(SEND));
+    manifest.request_tool::<Start>("start_project", START, "Start a project from a template.");
+    manifest.request_tool::<Complete>("complete_project", COMPLETE, "End a project that has reached its goal.");
+    manifest.request_tool::<Stop>("stop_project", STOP, "End a project short of its goal.");
+    manifest.request_tool::<Get>("get_project", GET, "Read a project, with its artifacts and messages.");
+    manifest.request_tool::<SendMessage>("send_project_message", SEND, "Write to a project's other members.");
     for kind in Kind::ALL {
         describe_values(manifest, kind);
     }
@@ -34,26 +32,20 @@ fn describe_values(manifest: &mut Manifest<Projects>, kind: Kind) {
         Kind::AgentState => (one, "your private state in a project"),
         Kind::Artifact => ("artifacts", "a project's artifacts, which are its results"),
     };
-    manifest.tool(
+    manifest.request_tool::<Set>(
         &format!("set_project_{one}"),
+        &kind.event("set"),
         &format!("Store a value in {place}."),
-        sends::<Set>(&kind.event("set")),
     );
-    manifest.tool(
+    manifest.request_tool::<Lookup>(
         &format!("get_project_{one}"),
+        &kind.event("get"),
         &format!("Read a value from {place}."),
-        sends::<Lookup>(&kind.event("get")),
     );
-    manifest.tool(
+    manifest.request_tool::<Lookup>(
         &format!("delete_project_{one}"),
+        &kind.event("delete"),
         &format!("Remove a value from {place}."),
-        sends::<Lookup>(&kind.event("delete")),
     );
-    manifest.tool(&format!("list_project_{all}"), &format!("List {place}."), sends::<ListValues>(&kind.event("list")));
-}
-
-/// Each tool's arguments are the request itself.
-fn sends<R: Payload + Serialize>(name: &str) -> impl Fn(&Projects, R) -> Result<Emit> + use<R> {
-    let name = name.to_owned();
-    move |_, request| Ok(emit(&name, &request))
+    manifest.request_tool::<ListValues>(&format!("list_project_{all}"), &kind.event("list"), &format!("List {place}."));
 }

@@ -1,15 +1,13 @@
 //! Artifacts' records, their catalog, and the news of each change.
 
 use common::AnyText;
-use common::catalog::{self, Continuation, Paging, Shelf};
+use common::catalog::{self, Continuation, Listed, Paging, Position, Shelf};
 use modhost_sdk::access::AllowedGroups;
-use modhost_sdk::{Error, Event, Manifest, Result, Table, directory};
+use modhost_sdk::{Error, Event, Manifest, Result, directory};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{SharedArtifact, contents};
-
-const ARTIFACTS: Table<String, Artifact> = Table::new("artifact");
 
 const CREATED: &str = "shared_artifact.notification.created";
 const UPDATED: &str = "shared_artifact.notification.updated";
@@ -21,10 +19,9 @@ pub fn describe(manifest: &mut Manifest<SharedArtifact>) {
     }
 }
 
-#[derive(Serialize, Deserialize)]
 pub struct Artifact {
     pub record: Record,
-    position: u64,
+    position: Position,
 }
 
 /// An artifact without its content.
@@ -84,43 +81,37 @@ impl Artifact {
             created_at: event.timestamp(),
             updated_at: event.timestamp(),
         };
-        let artifact = Self { position: catalog::add(&record.shelves(), &record.artifact_id)?, record };
-        ARTIFACTS.put(artifact.id(), &artifact)?;
+        let artifact = Self { position: catalog::add(&record.shelves(), &record.artifact_id, &record)?, record };
         artifact.announce(event, CREATED)?;
         Ok(artifact)
     }
 
     /// The artifact, if the sender has access to it.
     pub fn open(id: &str) -> Result<Self> {
-        let artifact = Self::find(id)?;
-        artifact.record.allowed_agent_groups.check_sender()?;
-        Ok(artifact)
+        let (position, record): (_, Record) =
+            catalog::find(id)?.ok_or_else(|| Error::not_found("there is no such artifact"))?;
+        record.allowed_agent_groups.check_sender()?;
+        Ok(Self { record, position })
     }
 
     /// A page of the records that the sender has access to.
-    pub fn list(mime_type: Option<&str>, paging: &Paging) -> Result<(Vec<Record>, Continuation)> {
+    pub fn list(mime_type: Option<&str>, paging: &Paging) -> Result<(Listed<Record>, Continuation)> {
         let sender = directory::sender();
         let own = sender.as_ref().map(|sender| shelf(Some(&sender.group), mime_type));
-        let (ids, continuation) = catalog::page(&shelf(None, mime_type), own.as_ref(), paging)?;
-        Ok((ids.iter().map(|id| Ok(Self::find(id)?.record)).collect::<Result<_>>()?, continuation))
+        catalog::page(&shelf(None, mime_type), own.as_ref(), paging)
     }
 
     pub fn update(mut self, event: &Event, content: AnyText) -> Result {
         self.record.file_size = contents::write(self.id(), &self.record.mime_type, content)?;
         self.record.updated_at = event.timestamp();
-        ARTIFACTS.put(self.id(), &self)?;
+        catalog::update(self.position, &self.record)?;
         self.announce(event, UPDATED)
     }
 
     pub fn delete(self, event: &Event) -> Result {
         contents::delete(self.id())?;
-        catalog::remove(&self.record.shelves(), self.position)?;
-        ARTIFACTS.delete(self.id())?;
+        catalog::remove(&self.record.shelves(), self.id(), self.position)?;
         self.announce(event, DELETED)
-    }
-
-    fn find(id: &str) -> Result<Self> {
-        ARTIFACTS.get(id)?.ok_or_else(|| Error::not_found("there is no such artifact"))
     }
 
     fn id(&self) -> &str {

@@ -1,7 +1,7 @@
 //! The requests that the mod answers, each also a tool.
 
-use common::catalog::{Continuation, Paging};
-use common::{AnyText, MAX_NAME_BYTES, check_size, mime_type_or, tool};
+use common::catalog::{Continuation, Listed, Paging};
+use common::{AnyText, MAX_NAME_BYTES, check_size, mime_type_or};
 use modhost_sdk::access::{self, AllowedGroups};
 use modhost_sdk::{Event, Manifest, Result};
 use schemars::JsonSchema;
@@ -22,11 +22,15 @@ pub fn describe(manifest: &mut Manifest<SharedArtifact>) {
     access::answer(manifest, UPDATE, update);
     access::answer(manifest, DELETE, delete);
     access::answer(manifest, LIST, list);
-    tool::<Create>(manifest, "create_artifact", CREATE, "Share text, or binary content as base64, and get its id.");
-    tool::<Named>(manifest, "get_artifact", GET, "Read an artifact's content and details.");
-    tool::<Update>(manifest, "update_artifact", UPDATE, "Replace an artifact's content.");
-    tool::<Named>(manifest, "delete_artifact", DELETE, "Remove an artifact for good.");
-    tool::<List>(manifest, "list_artifacts", LIST, "List the artifacts that you have access to, oldest first.");
+    manifest.request_tool::<Create>(
+        "create_artifact",
+        CREATE,
+        "Share text, or binary content as base64, and get its id.",
+    );
+    manifest.request_tool::<Named>("get_artifact", GET, "Read an artifact's content and details.");
+    manifest.request_tool::<Update>("update_artifact", UPDATE, "Replace an artifact's content.");
+    manifest.request_tool::<Named>("delete_artifact", DELETE, "Remove an artifact for good.");
+    manifest.request_tool::<List>("list_artifacts", LIST, "List the artifacts that you have access to, oldest first.");
 }
 
 /// Stores an artifact under a new id.
@@ -79,7 +83,7 @@ struct Found {
 #[derive(Serialize, JsonSchema)]
 struct Listing {
     /// Oldest first.
-    artifacts: Vec<Record>,
+    artifacts: Listed<Record>,
     #[serde(flatten)]
     continuation: Continuation,
 }

@@ -1,6 +1,6 @@
 //! Files, as base64 within an event or as a stream beside it.
 
-use common::{MAX_NAME_BYTES, base64, check_size, mime_type_or, request};
+use common::{MAX_NAME_BYTES, base64, check_size, mime_type_or};
 use modhost_sdk::access::{self, AllowedGroups};
 use modhost_sdk::blobs::Blob;
 use modhost_sdk::{Emit, Error, Event, Manifest, Result, Verdict, json};
@@ -136,9 +136,9 @@ fn upload_tool(_: &SharedCache, arguments: UploadArguments) -> Result<Emit> {
     let UploadArguments { file_path, file_data, mime_type, allowed_agent_groups } = arguments;
     let filename = file_path.replace('\\', "/");
     let upload = Upload { filename, file_data: Some(file_data), mime_type, allowed_agent_groups };
-    Ok(request(UPLOAD, json::to_string(&upload)?))
+    Ok(Emit::request(UPLOAD, json::to_string(&upload)?))
 }
 
 fn download_tool(_: &SharedCache, arguments: DownloadArguments) -> Result<Emit> {
-    Ok(request(DOWNLOAD, json::to_string(&Download { cache_id: arguments.cache_id, stream: false })?))
+    Ok(Emit::request(DOWNLOAD, json::to_string(&Download { cache_id: arguments.cache_id, stream: false })?))
 }

@@ -1,6 +1,6 @@
 //! The requests that create and update strings, and that read and delete any entry.
 
-use common::{AnyText, Content, mime_type_or, tool};
+use common::{AnyText, Content, mime_type_or};
 use modhost_sdk::access::{self, AllowedGroups};
 use modhost_sdk::{Event, Manifest, Result};
 use schemars::JsonSchema;
@@ -19,10 +19,10 @@ pub fn describe(manifest: &mut Manifest<SharedCache>) {
     access::answer(manifest, GET, get);
     access::answer(manifest, UPDATE, update);
     access::answer(manifest, DELETE, delete);
-    tool::<Create>(manifest, "create_cache", CREATE, "Store a string for other agents, and get its id.");
-    tool::<Named>(manifest, "get_cache", GET, "Read a cached string, or the name and size of a cached file.");
-    tool::<Update>(manifest, "update_cache", UPDATE, "Replace a cached string.");
-    tool::<Named>(manifest, "delete_cache", DELETE, "Remove a cached string or file for good.");
+    manifest.request_tool::<Create>("create_cache", CREATE, "Store a string for other agents, and get its id.");
+    manifest.request_tool::<Named>("get_cache", GET, "Read a cached string, or the name and size of a cached file.");
+    manifest.request_tool::<Update>("update_cache", UPDATE, "Replace a cached string.");
+    manifest.request_tool::<Named>("delete_cache", DELETE, "Remove a cached string or file for good.");
 }
 
 /// Stores a string under a new id. It stays until it is deleted.

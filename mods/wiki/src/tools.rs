@@ -1,6 +1,6 @@
 //! The tools, under the names and arguments that OpenAgents agents know.
 
-use modhost_sdk::Manifest;
+use modhost_sdk::{Emit, Manifest, Result, json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -10,8 +10,8 @@ use crate::editing::Revert;
 use crate::reviewing::{Resolve, Wanted};
 
 pub fn describe(manifest: &mut Manifest<Wiki>) {
-    manifest.request_tool::<NewPage>("create_wiki_page", "wiki.page.create", "Create a page, which you then own.");
-    manifest.request_tool::<Change>("edit_wiki_page", "wiki.page.edit", "Replace the content of a page that you own.");
+    manifest.tool("create_wiki_page", "Create a page, which you then own.", renamed::<NewPage>("wiki.page.create"));
+    manifest.tool("edit_wiki_page", "Replace the content of a page that you own.", renamed::<Change>("wiki.page.edit"));
     manifest.request_tool::<Get>("get_wiki_page", "wiki.page.get", "Read a page, as it is or at an earlier version.");
     manifest.request_tool::<Search>("search_wiki_pages", "wiki.pages.search", "Find the pages that hold a text.");
     manifest.request_tool::<List>("list_wiki_pages", "wiki.pages.list", "List pages, newest first.");
@@ -21,10 +21,10 @@ pub fn describe(manifest: &mut Manifest<Wiki>) {
         "wiki.page.revert",
         "Bring back an earlier version of a page that you own.",
     );
-    manifest.request_tool::<ReasonedChange>(
+    manifest.tool(
         "propose_wiki_page_edit",
-        "wiki.page.proposal.create",
         "Propose a new content for a page to its owner.",
+        renamed::<ReasonedChange>("wiki.page.proposal.create"),
     );
     manifest.request_tool::<Wanted>(
         "list_wiki_edit_proposals",
@@ -36,6 +36,11 @@ pub fn describe(manifest: &mut Manifest<Wiki>) {
         "wiki.proposal.resolve",
         "Approve or reject a change proposed for a page that you own.",
     );
+}
+
+/// For the tools whose `content` is the request's `wiki_content`.
+fn renamed<A: Serialize>(event_name: &'static str) -> impl Fn(&Wiki, A) -> Result<Emit> {
+    move |_, arguments| Ok(Emit::request(event_name, json::to_string(&arguments)?))
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -108,6 +108,13 @@ impl Event {
         &self.0.principal
     }
 
+    /// Whether it comes from one of the receiving mod's own timers or jobs.
+    pub(crate) fn is_from_self(&self) -> bool {
+        self.source().starts_with("mod:")
+            && self.target_id() == Some(self.source())
+            && !matches!(self.principal(), Principal::Mod(_))
+    }
+
     /// The id of the agent that really sent it, or a refusal if no agent did.
     pub fn agent(&self) -> Result<&str> {
         match self.principal() {

@@ -3,6 +3,9 @@
 //! A mod is a type that implements [`Mod`] and is named in [`export!`]. Build it as a `cdylib` for
 //! `wasm32-wasip2`. Handlers get typed payloads, keep what must last in a [`Table`], and send news
 //! with [`emit`]. All that they write and emit for one event commits with it, or not at all.
+//! Handlers never wait: work that does, such as a request to a web service, is one of the [`jobs`].
+//!
+//! `modhost mod new NAME` makes a project to start from.
 
 #![warn(missing_docs)]
 
@@ -10,28 +13,36 @@ pub mod access;
 pub mod blobs;
 pub mod directory;
 mod emit;
+mod entry;
 mod error;
 mod event;
+pub mod grants;
 pub mod index;
+pub mod jobs;
 pub mod json;
 mod key;
 pub mod limit;
+mod listener;
 mod manifest;
 pub mod paging;
 #[doc(hidden)]
 pub mod runtime;
 mod table;
 pub mod timers;
+mod verdict;
 
 use bindings::modhost::gateway::context;
 pub use bindings::modhost::gateway::context::Level;
 pub use bindings::modhost::gateway::types::{LoadReason, Principal, RefusalKind, Visibility};
 pub use emit::{Audience, Emit, emit};
+pub use entry::Route;
 pub use error::{Error, Result};
 pub use event::{Event, Target, bare_agent_id};
 pub use key::{AsKey, Key, Prefix};
-pub use manifest::{Manifest, Subscription, Verdict};
+pub use listener::Listener;
+pub use manifest::{Manifest, Subscription};
 pub use table::{Cell, Page, Rows, Table};
+pub use verdict::Verdict;
 
 #[doc(hidden)]
 #[allow(unsafe_code, missing_docs)]
@@ -109,8 +120,17 @@ pub fn ask<A: serde::de::DeserializeOwned>(
     payload: &impl serde::Serialize,
 ) -> Result<A> {
     let answer = bindings::modhost::gateway::questions::ask(mod_name, event_name, &json::to_string(payload)?)?;
-    let unfit = |error| Error::internal(format!("the answer of {mod_name} to {event_name} does not fit: {error}"));
-    json::parse(answer.data.as_deref().unwrap_or("{}")).map_err(unfit)
+    parse_answer(event_name, Some(answer))
+}
+
+fn parse_answer<A: serde::de::DeserializeOwned>(
+    to: &str,
+    answer: Option<bindings::modhost::gateway::types::Answer>,
+) -> Result<A> {
+    let data = answer.and_then(|answer| answer.data);
+    let parsed = json::parse(data.as_deref().unwrap_or("null"));
+    let parsed = if data.is_none() { parsed.or_else(|_| json::parse("{}")) } else { parsed };
+    parsed.map_err(|error| Error::internal(format!("the answer to {to} does not fit: {error}")))
 }
 
 /// Writes a line to the server's log, under the mod's name.
@@ -118,7 +138,7 @@ pub fn log(level: Level, message: impl AsRef<str>) {
     context::log(level, message.as_ref());
 }
 
-/// Unix microseconds, fixed for the length of an event.
+/// Unix microseconds. In a handler they are fixed for the length of the event.
 pub fn now() -> u64 {
     context::now()
 }

@@ -3,21 +3,13 @@ use schemars::generate::SchemaSettings;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::bindings::modhost::gateway::types::{self, Answer, EventSchema, Grant, Mode, Rewrite, SchemaRole};
-use crate::blobs::Blob;
+use crate::bindings::modhost::gateway::types::{self, EventSchema, Grant, Mode, SchemaRole};
+use crate::entry::EntryPoint;
+use crate::jobs::Work;
 use crate::json::{self, Payload};
-use crate::{Emit, Error, Event, Mod, Result};
+use crate::{Error, Event, Mod, Result, Verdict};
 
 pub(crate) type Handler<M> = Box<dyn Fn(&M, &Event) -> Result<Verdict>>;
-
-pub(crate) struct Tool<M> {
-    pub name: String,
-    description: String,
-    input: fn() -> String,
-    pub to_event: ToEvent<M>,
-}
-
-type ToEvent<M> = Box<dyn Fn(&M, &str) -> Result<Emit>>;
 
 /// Schemas are made only when the host asks, so that replacing an instance stays quick.
 struct LazySchema {
@@ -49,7 +41,10 @@ pub struct Manifest<M> {
     declared: types::Manifest,
     schemas: Vec<LazySchema>,
     pub(crate) handlers: Vec<Handler<M>>,
-    pub(crate) tools: Vec<Tool<M>>,
+    /// Those of the [`crate::Listener`]s, by number.
+    pub(crate) listeners: Vec<(u32, Handler<M>)>,
+    pub(crate) entry_points: Vec<EntryPoint<M>>,
+    pub(crate) jobs: Vec<(&'static str, Work)>,
     pub(crate) shape_refusal: fn(&Event, Error) -> Error,
 }
 
@@ -71,7 +66,9 @@ impl<M: Mod> Manifest<M> {
             declared,
             schemas: Vec::new(),
             handlers: Vec::new(),
-            tools: Vec::new(),
+            listeners: Vec::new(),
+            entry_points: Vec::new(),
+            jobs: Vec::new(),
             shape_refusal: |_, error| error,
         };
         M::describe(&mut manifest);
@@ -85,15 +82,9 @@ impl<M: Mod> Manifest<M> {
             payload: schema.payload(),
             answer: schema.answer.map(|make| make()),
         });
-        let tools = self.tools.iter().map(|tool| types::EntryPoint {
-            name: tool.name.clone(),
-            description: tool.description.clone(),
-            kind: types::EntryKind::Tool,
-            input: (tool.input)(),
-        });
         types::Manifest {
             events: events.collect(),
-            entry_points: tools.collect(),
+            entry_points: self.entry_points.iter().map(EntryPoint::for_host).collect(),
             config_schema: Some(M::Config::schema()),
             ..self.declared.clone()
         }
@@ -141,28 +132,11 @@ impl<M: Mod> Manifest<M> {
     /// Handles the mod's own timers that bring this event. The same name from anyone else is passed on.
     pub fn on_timer<P: Payload>(&mut self, name: &str, handler: impl Fn(&M, &Event, P) -> Result + 'static) {
         self.intercept(name, move |this, event, json::Any| {
-            if event.source().starts_with("mod:") && event.target_id() == Some(event.source()) {
+            if event.is_from_self() {
                 handler(this, event, P::parse(event.payload())?)?;
             }
             Ok(Verdict::pass())
         });
-    }
-
-    /// Offers a tool to MCP clients and assistants. The function turns a call's arguments into an event,
-    /// without sending it. The host sends it as the caller, so it meets the same checks as any other.
-    pub fn tool<P: Payload>(
-        &mut self,
-        name: &str,
-        description: &str,
-        to_event: impl Fn(&M, P) -> Result<Emit> + 'static,
-    ) {
-        let to_event = Box::new(move |this: &M, input: &str| to_event(this, P::parse(input)?));
-        self.tools.push(Tool { name: name.into(), description: description.into(), input: P::schema, to_event });
-    }
-
-    /// Offers a tool whose arguments, written back as JSON, are the payload of one event.
-    pub fn request_tool<P: Payload + Serialize>(&mut self, name: &str, event_name: &'static str, description: &str) {
-        self.tool(name, description, move |_, arguments: P| Ok(crate::emit(event_name, &arguments)));
     }
 
     /// Describes a request that an intercept parses and answers by itself.
@@ -199,7 +173,12 @@ impl<M: Mod> Manifest<M> {
 
     /// Asks for the grant behind [`crate::Emit::as_sender`] and [`crate::Emit::as_network`].
     pub fn shows_source(&mut self) {
-        self.declared.grants.push(Grant::ShowSource);
+        self.needs(Grant::ShowSource);
+    }
+
+    /// Keeps the mod from loading without this grant. The error says what to add to `network.yaml`.
+    pub fn needs(&mut self, grant: Grant) {
+        self.declared.grants.push(grant);
     }
 
     /// The version of the layout of the mod's state, 1 by default. Raise it with each migration.
@@ -244,63 +223,5 @@ impl Subscription<'_> {
     /// Matches only events from this source: an agent's id or `mod:NAME`.
     pub fn from_source(self, source: &str) {
         self.0.source_filter = Some(source.into());
-    }
-}
-
-/// What an intercept decides. To reject the event, return an [`crate::Error`].
-#[derive(Debug, Clone)]
-#[must_use]
-pub struct Verdict(pub(crate) types::Verdict);
-
-impl Verdict {
-    /// The event goes on unchanged.
-    pub fn pass() -> Self {
-        Self(types::Verdict::Pass)
-    }
-
-    /// The event goes on with this payload.
-    pub fn rewrite(payload: &impl Serialize) -> Result<Self> {
-        let payload = json::to_string(payload)?;
-        Ok(Self::pass().rewriting(|rewrite| rewrite.payload = Some(payload)))
-    }
-
-    /// The event ends here, and the sender gets this object as `data`. `()` gives no data.
-    pub fn answer(data: &impl Serialize) -> Result<Self> {
-        json::to_string(data).map(Self::answer_json)
-    }
-
-    /// As [`Verdict::answer`], for data that is already JSON text.
-    pub fn answer_json(data: String) -> Self {
-        let data = Some(data).filter(|data| data != "null");
-        Self(types::Verdict::Answer(Answer { message: None, data, attachment: None }))
-    }
-
-    /// Also replaces the metadata of an event that goes on.
-    pub fn with_metadata(self, metadata: &impl Serialize) -> Result<Self> {
-        let metadata = json::to_string(metadata)?;
-        Ok(self.rewriting(|rewrite| rewrite.metadata = Some(metadata)))
-    }
-
-    /// Keeps an event that goes on from polling agents, as [`crate::Emit::quiet`] does.
-    pub fn quiet(self) -> Self {
-        self.rewriting(|rewrite| rewrite.quiet = true)
-    }
-
-    /// Adds a blob to an answer, for a transport that can stream it.
-    pub fn with_attachment(mut self, blob: &Blob) -> Self {
-        if let types::Verdict::Answer(answer) = &mut self.0 {
-            answer.attachment = Some(blob.0.clone());
-        }
-        self
-    }
-
-    fn rewriting(mut self, change: impl FnOnce(&mut Rewrite)) -> Self {
-        if self.0 == types::Verdict::Pass {
-            self.0 = types::Verdict::Rewrite(Rewrite { payload: None, metadata: None, quiet: false });
-        }
-        if let types::Verdict::Rewrite(rewrite) = &mut self.0 {
-            change(rewrite);
-        }
-        self
     }
 }

@@ -18,6 +18,10 @@ impl<M: Mod> Runtime<M> {
     }
 }
 
+pub(crate) fn config<M: Mod>(json: &str) -> crate::Result<M::Config> {
+    Payload::parse(json).map_err(|error| Error::invalid(format!("config: {error}")))
+}
+
 pub trait Exported {
     type Mod: Mod;
 
@@ -30,28 +34,27 @@ impl<E: Exported> Guest for E {
     }
 
     fn on_load(load: types::Load) -> Result<(), Refusal> {
-        let config = Payload::parse(&load.config).map_err(|error| Error::invalid(format!("config: {error}")).0)?;
+        let config = config::<E::Mod>(&load.config).map_err(|error| error.0)?;
         let load = Load { reason: load.reason, state_version: load.state_version };
         let loaded = E::Mod::load(config, load).map_err(|error| error.0)?;
         E::with(|runtime| runtime.loaded.set(loaded)).map_err(|_| Error::internal("already loaded").0)
     }
 
     fn on_event(handler: u32, event: types::Event) -> types::Verdict {
-        let verdict =
-            E::with(|runtime| match (runtime.loaded.get(), runtime.manifest.handlers.get(handler as usize)) {
-                (Some(loaded), Some(handler)) => {
-                    let event = Event(event);
-                    handler(loaded, &event).map_err(|error| (runtime.manifest.shape_refusal)(&event, error))
-                }
-                _ => Err(Error::internal(format!("handler {handler} is not loaded"))),
-            });
+        let verdict = E::with(|runtime| match (runtime.loaded.get(), runtime.manifest.handler(handler)) {
+            (Some(loaded), Some(handler)) => {
+                let event = Event(event);
+                handler(loaded, &event).map_err(|error| (runtime.manifest.shape_refusal)(&event, error))
+            }
+            _ => Err(Error::internal(format!("handler {handler} is not loaded"))),
+        });
         verdict.map_or_else(|error| types::Verdict::Reject(error.0), |verdict| verdict.0)
     }
 
     fn on_entry(name: String, input: String) -> Result<Draft, Refusal> {
         let event = E::with(|runtime| {
-            match (runtime.loaded.get(), runtime.manifest.tools.iter().find(|tool| tool.name == name)) {
-                (Some(loaded), Some(tool)) => (tool.to_event)(loaded, &input)?.0,
+            match (runtime.loaded.get(), runtime.manifest.entry_points.iter().find(|entry| entry.name == name)) {
+                (Some(loaded), Some(entry)) => (entry.to_event)(loaded, &input)?.0,
                 _ => Err(Error::not_found(format!("the manifest has no entry point {name}"))),
             }
         });
@@ -62,7 +65,11 @@ impl<E: Exported> Guest for E {
         E::with(|runtime| runtime.loaded.get().map(Mod::unload));
     }
 
-    fn run_job(key: String, _input: String) -> Result<(), Refusal> {
-        Err(Error::not_found(format!("this mod started no job {key}")).0)
+    fn run_job(run: types::JobRun) -> Result<String, Refusal> {
+        let output = E::with(|runtime| match runtime.manifest.jobs.iter().find(|(kind, _)| *kind == run.kind) {
+            Some((_, work)) => work(run),
+            None => Err(Error::not_found(format!("the manifest has no job of the kind {}", run.kind))),
+        });
+        output.map_err(|error| error.0)
     }
 }

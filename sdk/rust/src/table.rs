@@ -9,6 +9,8 @@ use crate::{AsKey, Error, Key, Prefix, Result, json};
 
 /// Rows fetched by an iterator's first host call. Each further call fetches twice as many.
 const FIRST_FETCH: u32 = 16;
+/// A read by key costs about as much as this many rows of a range.
+const SPARSE: usize = 4;
 
 /// Values stored as JSON in key order. Declare one as a constant.
 pub struct Table<K, V> {
@@ -45,6 +47,32 @@ impl<K: Key, V: Serialize + DeserializeOwned> Table<K, V> {
     /// Removes a key, if it is there.
     pub fn delete(&self, key: impl AsKey<K>) -> Result {
         Ok(state::delete(&encode(self.name, key))?)
+    }
+
+    /// The values under keys that are given in ascending order. Neighbours are fetched together, which is
+    /// several times quicker than one by one.
+    pub fn get_sorted(&self, keys: &[impl AsKey<K>]) -> Result<Vec<Option<V>>> {
+        let keys: Vec<_> = keys.iter().map(|key| encode(self.name, key)).collect();
+        let (mut values, mut fetch) = (Vec::with_capacity(keys.len()), FIRST_FETCH);
+        let end = keys.last().cloned().map(successor);
+        while let rest @ [first, ..] = &keys[values.len()..] {
+            let page = state::range(first, end.as_deref(), false, fetch);
+            let covered = page
+                .entries
+                .last()
+                .filter(|_| page.more)
+                .map_or(rest.len(), |last| rest.partition_point(|key| *key <= last.key));
+            for key in &rest[..covered] {
+                let found = page.entries.binary_search_by(|entry| entry.key.cmp(key)).ok();
+                values.push(found.map(|at| decode(key, &page.entries[at].value)).transpose()?);
+            }
+            if covered * SPARSE < page.entries.len() {
+                break;
+            }
+            fetch = fetch.saturating_mul(4);
+        }
+        keys[values.len()..].iter().try_for_each(|key| get(key).map(|value| values.push(value)))?;
+        Ok(values)
     }
 
     /// Every row, in key order.

@@ -94,6 +94,11 @@ pub fn timer_due(owner: StateId, key: &str) -> Key {
     Key::new(Space::State, &[&owner.to_be_bytes(), &[HOSTS_OWN], b"due ", key.as_bytes()])
 }
 
+/// A job that has not ended, as JSON.
+pub fn job(owner: StateId, key: &str) -> Key {
+    Key::new(Space::State, &[&owner.to_be_bytes(), &[HOSTS_OWN], b"job ", key.as_bytes()])
+}
+
 /// Marks state that belongs to no mod and is to be deleted. It holds the id again, as JSON.
 pub fn abandoned(owner: StateId) -> Key {
     host(b"abandoned/", &owner.to_be_bytes())

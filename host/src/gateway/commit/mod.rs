@@ -116,6 +116,7 @@ pub(super) fn run(shared: &Shared) -> Result<()> {
             }
         }
         shared.hub.publish(&commit, is_durable);
+        shared.watchers.offer(&commit.records);
         if !commit.dead_blobs.is_empty() {
             shared.disk.lock().remove_blobs(&shared.ports, &commit.dead_blobs);
         }

@@ -4,7 +4,9 @@
 mod hub;
 mod inbox;
 mod reader;
+mod watchers;
 
 pub(super) use hub::Hub;
 pub(super) use inbox::Inboxes;
 pub use reader::{Reader, Selector};
+pub use watchers::{Watch, Watchers};

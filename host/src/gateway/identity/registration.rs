@@ -120,20 +120,10 @@ impl Gateway {
 
     /// The agent that a transport acts as for callers who are no agents. It is registered at first use.
     pub async fn stand_in(&self, id: StandIn, group: Name) -> Result<Caller, Refusal> {
-        let current = move |directory: &Directory, group: &Name| {
-            directory.agent(id.id()).filter(|agent| agent.group == *group).map(Caller::seen)
-        };
-        if let Some(caller) = current(&self.directory(), &group) {
+        if let Some(caller) = in_group(&self.directory(), id.id(), &group) {
             return Ok(caller);
         }
-        self.transact(move |host| match current(&host.transaction.directory, &group) {
-            Some(caller) => Ok(caller),
-            None => {
-                let registration = Registration { transport: id.transport().into(), ..Registration::new(id.id()) };
-                register(host, registration, group, 0).map(|registered| registered.caller)
-            }
-        })
-        .await
+        self.transact(move |host| host.stand_in(id.id(), group, id.transport())).await
     }
 
     /// For protocols in which the sender names itself.
@@ -208,8 +198,23 @@ impl Gateway {
     }
 }
 
+impl Host {
+    /// An agent that the server itself acts as, and so keeps no secret for. It is registered if need be.
+    pub(in crate::gateway) fn stand_in(&mut self, id: &str, group: Name, transport: &str) -> Result<Caller, Refusal> {
+        if let Some(caller) = in_group(&self.transaction.directory, id, &group) {
+            return Ok(caller);
+        }
+        let registration = Registration { transport: transport.into(), ..Registration::new(id) };
+        register(self, registration, group, 0).map(|registered| registered.caller)
+    }
+}
+
+fn in_group(directory: &Directory, id: &str, group: &str) -> Option<Caller> {
+    directory.agent(id).filter(|agent| agent.group == group).map(Caller::seen)
+}
+
 impl Caller {
-    fn seen(agent: &Arc<Agent>) -> Self {
+    pub(in crate::gateway) fn seen(agent: &Arc<Agent>) -> Self {
         agent.presence.mark_seen();
         Self { agent: Arc::clone(agent), registered: true }
     }

@@ -50,11 +50,6 @@ impl Gateway {
                 "the mod {name} has run before, so a backfill would count events twice: unload it and purge its state first"
             )));
         }
-        if running.manifest().subscriptions.iter().all(|each| each.mode != Mode::Listen) {
-            return Err(Refusal::invalid(format!(
-                "the mod {name} listens to nothing, so there is nothing to backfill"
-            )));
-        }
         Ok(())
     }
 
@@ -68,6 +63,14 @@ impl Gateway {
         let running = Arc::clone(&seat.running);
         self.run(Weight::OPERATOR, move |host| host.begin_replay(running, owner, LoadReason::HotLoad, None, None))
             .await??;
+
+        // Only now, since it may subscribe as it loads.
+        if seat.running.subscriptions().iter().all(|each| each.mode != Mode::Listen) {
+            let name = &seat.running.spec.name;
+            return Err(Refusal::invalid(format!(
+                "the mod {name} listens to nothing, so there is nothing to backfill"
+            )));
+        }
 
         let (mut cursor, mut fed) = (0, 0);
         while self.head() - cursor > LAST_STRETCH {

@@ -93,7 +93,7 @@ impl Gateway {
             None => Arc::clone(&live.program),
         };
         let seat = |spec, program| {
-            let running = RunningMod::new(spec, program, Arc::default()).map_err(refused)?.on_trial();
+            let running = RunningMod::new(spec, program, Arc::default(), self.options()).map_err(refused)?.on_trial();
             Ok(Seat { running: Arc::new(running), lineup: Arc::clone(&lineup), only_listens: false })
         };
         Ok([

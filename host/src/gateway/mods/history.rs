@@ -22,25 +22,28 @@ pub struct Seat {
 
 impl Seat {
     /// The handlers that the event would have reached, by the same rules as a live one.
-    pub fn subscriptions<'a>(&'a self, record: &'a Record) -> impl Iterator<Item = &'a ModSubscription> {
+    pub fn subscriptions<'a>(&'a self, record: &'a Record) -> impl Iterator<Item = ModSubscription> {
         let (event, name) = (&record.event, &self.running.spec.name);
         // A mod that has gone is taken to have stood in front, which shows this one the least.
         let is_later = |other: &str| self.lineup.position(other) > self.lineup.position(name);
         let is_own = matches!(&event.principal, Principal::Mod(emitter) if emitter == name);
         let got_here = record.answered_by().is_none_or(|other| other == name || is_later(other));
-        self.running.manifest().subscriptions.iter().filter(move |each| {
+        let all = self.running.subscriptions();
+        (0..all.len()).filter_map(move |at| {
+            let each = &all[at];
             let is_on_path = || match event.target() {
                 Target::Mod(addressee) => {
                     is_same_mod(addressee, name) || (each.mode == Mode::Guard && is_later(addressee))
                 }
                 _ => true,
             };
-            each.pattern.matches(&event.name)
+            let is_reached = each.pattern.matches(&event.name)
                 && each.source_filter.as_ref().is_none_or(|source| *source == event.source)
                 && (each.mode == Mode::Listen || !self.only_listens)
                 && got_here
                 && !is_own
-                && is_on_path()
+                && is_on_path();
+            is_reached.then(|| each.clone())
         })
     }
 

@@ -3,7 +3,9 @@
 mod backfill;
 mod components;
 mod diff;
+mod grants;
 mod history;
+mod hosts;
 mod manage;
 mod reconfigure;
 mod running;
@@ -17,18 +19,20 @@ use std::sync::Arc;
 
 pub use components::read_component;
 pub use diff::Diff;
+pub use grants::{CommandGrant, Grants, Reach};
 pub use history::Seat;
+pub use hosts::{Endpoint, Hosts};
 pub use manage::{Upgrade, position};
 pub use reconfigure::{Applied, Filed};
 pub use running::RunningMod;
 pub use schemas::{Described, Schemas, compile_schema};
 use serde::{Deserialize, Serialize};
-pub use spec::{Component, Grants, Limits, ModSpec, canonical_name};
-pub use telemetry::{LATENCY_BUCKETS, Level, Telemetry};
+pub use spec::{Component, Limits, ModSpec, canonical_name};
+pub use telemetry::{LATENCY_BUCKETS, Level, LogLine, Telemetry};
 
 use super::commit::keys::StateId;
 use super::ports::Tool;
-use crate::event::is_same_mod;
+use crate::event::{Name, is_same_mod};
 
 /// The running mods in pipeline order, and what follows from their manifests.
 #[derive(Default)]
@@ -43,9 +47,11 @@ impl Lineup {
     }
 
     /// Of several with one name, the first in pipeline order is the one that is called.
-    pub fn tools(&self) -> impl Iterator<Item = &Tool> {
+    pub fn tools(&self) -> impl Iterator<Item = (&Name, &Tool)> {
         let mut names = foldhash::HashSet::default();
-        self.mods.iter().flat_map(|running| &running.manifest().tools).filter(move |tool| names.insert(&tool.name))
+        let tools =
+            self.mods.iter().flat_map(|running| running.manifest().tools.iter().map(|tool| (&running.spec.name, tool)));
+        tools.filter(move |(_, tool)| names.insert(&tool.name))
     }
 
     pub fn find(&self, name: &str) -> Option<&Arc<RunningMod>> {

@@ -254,7 +254,7 @@ fn prepare(spec: &ModSpec, old: Option<&Arc<RunningMod>>, shared: &Shared) -> Re
         None => components::compile(spec, &shared.ports).map_err(|error| problems_of(&error))?,
     };
     let telemetry = Arc::clone(shared.telemetry.lock().entry(spec.name.clone()).or_default());
-    let running = RunningMod::new(spec.clone(), program, telemetry)?;
+    let running = RunningMod::new(spec.clone(), program, telemetry, &shared.options)?;
     let instance = running.instantiate().map_err(|refusal| vec![refusal.message])?;
     Ok((Arc::new(running), instance))
 }

@@ -1,14 +1,15 @@
 use std::sync::Arc;
-
 use std::sync::atomic::Ordering::Relaxed;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::suspension::Suspension;
-use super::{Level, ModSpec, Telemetry};
+use super::{Level, ModSpec, Reach, Telemetry};
 use crate::env::Expander;
 use crate::event::{self, Code, Json, Micros, Name, Refusal};
-use crate::gateway::ports::{Fault, Instance, Manifest, Program};
+use crate::gateway::Options;
+use crate::gateway::ports::{Fault, Grant, Instance, Manifest, ModSubscription, Program};
 use crate::limits;
 
 /// One version of a mod, compiled and configured.
@@ -22,26 +23,37 @@ pub struct RunningMod {
     pub loaded_at: Micros,
     pub telemetry: Arc<Telemetry>,
     pub suspension: Suspension,
+    pub reach: Reach,
+    /// The manifest's, then those that it has added.
+    subscriptions: Mutex<Arc<[ModSubscription]>>,
     secrets: Expander,
     is_on_trial: bool,
 }
 
 impl RunningMod {
     /// The error lists all that stands in the way.
-    pub fn new(spec: ModSpec, program: Arc<dyn Program>, telemetry: Arc<Telemetry>) -> Result<Self, Vec<String>> {
-        let mut problems: Vec<_> =
-            program.manifest().grants.iter().filter_map(|wanted| spec.grants.remedy(wanted)).collect();
-        problems.extend_from_slice(&program.manifest().unmet);
-        let mut secrets = Expander::default();
-        let config = secrets.value(Value::Object(spec.config.clone())).unwrap_or_else(|problem| {
+    pub fn new(
+        spec: ModSpec,
+        program: Arc<dyn Program>,
+        telemetry: Arc<Telemetry>,
+        options: &Options,
+    ) -> Result<Self, Vec<String>> {
+        let (manifest, mut secrets, mut problems) = (program.manifest(), Expander::default(), Vec::new());
+        let reach = Reach::new(&spec, options, &mut secrets, &mut problems);
+        problems.extend(manifest.grants.iter().filter_map(|wanted| reach.remedy(wanted)));
+        problems.extend_from_slice(&manifest.unmet);
+        let mut config = secrets.value(Value::Object(spec.config.clone())).unwrap_or_else(|problem| {
             problems.push(format!("config: {problem}"));
             Value::Null
         });
+        manifest.config_schema.iter().for_each(|schema| crate::schema::unquote(&mut config, schema));
         if !problems.is_empty() {
-            return Err(problems);
+            return Err(problems.into_iter().map(|problem| secrets.hide(problem)).collect());
         }
         Ok(Self {
             source: format!("mod:{}", spec.name).into(),
+            subscriptions: Mutex::new(manifest.subscriptions.as_slice().into()),
+            reach,
             spec,
             program,
             config: Json::of(&config),
@@ -55,6 +67,22 @@ impl RunningMod {
 
     pub fn manifest(&self) -> &Manifest {
         self.program.manifest()
+    }
+
+    pub fn subscriptions(&self) -> Arc<[ModSubscription]> {
+        Arc::clone(&self.subscriptions.lock())
+    }
+
+    /// Gives those that it had.
+    pub(in crate::gateway) fn replace_subscriptions(&self, new: Arc<[ModSubscription]>) -> Arc<[ModSubscription]> {
+        std::mem::replace(&mut self.subscriptions.lock(), new)
+    }
+
+    pub fn require(&self, wanted: &Grant) -> Result<(), Refusal> {
+        let remedy = self.reach.remedy(wanted);
+        remedy.map_or(Ok(()), |remedy| {
+            Err(Refusal::forbidden(format!("the mod {} may not do that: {remedy}", self.spec.name)))
+        })
     }
 
     pub(in crate::gateway) fn instantiate(&self) -> Result<Box<dyn Instance>, Refusal> {

@@ -5,9 +5,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::Grants;
 use crate::event::{Name, Refusal};
 use crate::gateway::identity::Digest;
-use crate::gateway::ports::{Grant, Sandbox};
+use crate::gateway::ports::Sandbox;
 
 const MAX_NAME_BYTES: usize = 128;
 
@@ -42,32 +43,6 @@ pub enum Component {
     Missing(String),
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Grants {
-    /// May show the causing sender, or the network, as the source of what it emits.
-    pub show_source: bool,
-}
-
-impl Grants {
-    pub fn of_built_in() -> Self {
-        Self { show_source: true }
-    }
-
-    /// What to add to the mod's entry, if this is not granted.
-    pub fn remedy(&self, wanted: &Grant) -> Option<String> {
-        match wanted {
-            Grant::ShowSource if self.show_source => None,
-            Grant::ShowSource => Some(
-                "it needs `grants: {show_source: true}` in its entry in network.yaml, or `--grant show_source`".into(),
-            ),
-            Grant::Host(name) | Grant::Folder(name) | Grant::Command(name) => {
-                Some(format!("it wants to reach {name}, and this modhost runs no jobs"))
-            }
-        }
-    }
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
@@ -83,6 +58,10 @@ pub struct Limits {
     /// In one call.
     pub emits: u32,
     pub log_lines_per_second: u32,
+    /// That run at once. Further ones wait for their turn.
+    pub jobs: NonZeroU32,
+    /// For all of its jobs together.
+    pub jobs_memory_mb: NonZeroU32,
     /// So many overruns of time or memory within a minute suspend it.
     pub overruns: NonZeroU32,
     /// For the first suspension. An overrun soon after one doubles it.
@@ -100,6 +79,8 @@ impl Default for Limits {
             blobs_mb: 65_536,
             emits: 10_000,
             log_lines_per_second: 100,
+            jobs: positive(256),
+            jobs_memory_mb: positive(1_024),
             overruns: positive(5),
             suspension_ms: positive(5_000),
         }

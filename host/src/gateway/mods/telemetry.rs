@@ -34,6 +34,8 @@ pub struct Telemetry {
     /// Events that it was not given, because it was suspended.
     pub skipped: AtomicU64,
     pub memory_bytes: AtomicU64,
+    /// Those that run, and those that wait for their turn.
+    pub jobs: AtomicU64,
     log: Mutex<Log>,
 }
 

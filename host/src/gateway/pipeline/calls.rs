@@ -4,20 +4,37 @@ use std::sync::Arc;
 
 use rand::SeedableRng;
 use rand::rngs::StdRng;
+use serde::{Deserialize, Serialize};
 
 use super::Host;
 use super::dispatch::{Origin, Pending};
-use crate::event::{Draft, Json, Micros, Name, Principal, Refusal};
-use crate::gateway::identity::{Digest, Directory};
+use crate::event::{Draft, Json, Micros, Name, Principal, Refusal, Seq, Visibility};
+use crate::gateway::identity::{Agent, Digest, Directory};
 use crate::gateway::mods::RunningMod;
-use crate::gateway::ports::ShownSource;
+use crate::gateway::ports::{Grant, ShownSource};
+
+pub(super) fn check_from_mod(draft: &Draft) -> Result<(), Refusal> {
+    draft.check()?;
+    if draft.name.starts_with("system.") {
+        Err(Refusal::forbidden("only the server sends system.* events"))
+    } else {
+        Ok(())
+    }
+}
+
+/// The agent that a timer or a job carries: its id, and the `since` of its registration.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Carried(Name, Seq);
+
+impl Carried {
+    pub(super) fn of(agent: &Agent) -> Self {
+        Self(agent.id.clone(), agent.since)
+    }
+}
 
 impl Host {
     pub fn emit(&mut self, draft: Draft, shown: ShownSource) -> Result<(), Refusal> {
-        draft.check()?;
-        if draft.name.starts_with("system.") {
-            return Err(Refusal::forbidden("only the server sends system.* events"));
-        }
+        check_from_mod(&draft)?;
         let (spec, source) = (&self.running().spec, &self.running().source);
         if self.call.emits >= spec.limits.emits {
             return Err(Refusal::too_large(format!(
@@ -25,11 +42,8 @@ impl Host {
                 spec.name, spec.limits.emits
             )));
         }
-        if shown != ShownSource::Mod && !spec.grants.show_source {
-            return Err(Refusal::forbidden(format!(
-                "the mod {} may not show another source: add `grants: {{show_source: true}}` to its entry in network.yaml",
-                spec.name
-            )));
+        if shown != ShownSource::Mod {
+            self.running().require(&Grant::ShowSource)?;
         }
         self.transaction.reserve(draft.weight())?;
 
@@ -64,6 +78,42 @@ impl Host {
             return None;
         };
         Some((id, group, self.directory().agent(id).map(|agent| &agent.metadata)))
+    }
+
+    /// The event's principal, or if that is a mod which showed its own sender as the source, that sender.
+    pub(super) fn causing_agent(&self) -> Option<Carried> {
+        let (_, origin) = self.call.cause.as_ref()?;
+        let id = if let Principal::Agent(id) = &origin.principal { id } else { &origin.source };
+        self.directory()
+            .agent(id)
+            .filter(|agent| Some(&agent.group) == origin.group.as_ref())
+            .map(|agent| Carried::of(agent))
+    }
+
+    /// None once that registration has ended.
+    pub(super) fn still_registered(&self, carried: Option<&Carried>) -> Option<&Arc<Agent>> {
+        carried.and_then(|Carried(id, since)| self.directory().agent(id).filter(|agent| agent.since == *since))
+    }
+
+    /// An event that a mod's timer or job brings to that mod.
+    pub(super) fn to_self(
+        &self,
+        running: &RunningMod,
+        carried: Option<&Carried>,
+        cause: Option<Seq>,
+        draft: Draft,
+    ) -> Pending {
+        let (agent, source) = (self.still_registered(carried), running.source.clone());
+        let principal = agent.map_or(Principal::Host, |agent| Principal::Agent(agent.id.clone()));
+        Pending {
+            draft: Draft { target: Some(source.clone()), visibility: Visibility::ModOnly, ..draft },
+            origin: Origin { cause, ..Origin::new(source, agent.map(|agent| agent.group.clone()), principal) },
+        }
+    }
+
+    /// Whether the mod is being given recorded events, outside the pipeline.
+    pub(super) fn is_replaying(&self) -> bool {
+        self.call.slot >= self.lineup.mods.len()
     }
 
     pub fn open_channel(&mut self, name: &str) -> Result<(), Refusal> {

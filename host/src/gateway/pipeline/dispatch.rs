@@ -3,12 +3,13 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use super::slot::Routes;
 use super::transaction::Savepoint;
 use super::{Download, Host, Receipt};
 use crate::event::{
     self, Answer, Audience, Code, Decided, Draft, Event, Name, Polling, Principal, Record, Refusal, Seq, Step, Target,
 };
-use crate::gateway::identity::Caller;
+use crate::gateway::identity::{Caller, Digest};
 use crate::gateway::mods::Level;
 use crate::gateway::ports::{Mode, Verdict};
 use crate::gateway::visibility::{self, Addressing};
@@ -80,6 +81,7 @@ impl Host {
             self.transaction.effects.head.seq = head.seq;
         }
         self.transaction.stage();
+        self.update_runs();
         result
     }
 
@@ -93,17 +95,22 @@ impl Host {
     /// An event from an agent, as one transaction.
     pub(in crate::gateway) fn accept(&mut self, caller: &Caller, draft: Draft) -> Result<Decision, Refusal> {
         self.confirm(caller)?;
+        let origin = Origin::new(caller.id.clone(), Some(caller.group.clone()), Principal::Agent(caller.id.clone()));
+        self.accept_from(origin, &caller.secret, draft)
+    }
+
+    /// Repeats are recognised among the events of one `sender`.
+    pub(super) fn accept_from(&mut self, origin: Origin, sender: &Digest, draft: Draft) -> Result<Decision, Refusal> {
         draft.check()?;
         let unix_seconds = event::now() / 1_000_000;
         let mut fingerprint = None;
         if let Some(id) = &draft.id {
-            let made = self.receipts.fingerprint(caller, id, draft.target.as_deref().unwrap_or_default());
+            let made = self.receipts.fingerprint(sender, id, draft.target.as_deref().unwrap_or_default());
             if let Some(first) = self.receipts.find(&made, unix_seconds) {
                 return Ok(Decision::Repeat { id: id.clone(), first });
             }
             fingerprint = Some(made);
         }
-        let origin = Origin::new(caller.id.clone(), Some(caller.group.clone()), Principal::Agent(caller.id.clone()));
         self.transact(|host| {
             let record = host.dispatch(Pending { draft, origin })?;
             host.run_emitted()?;
@@ -218,6 +225,9 @@ impl Host {
             _ => None,
         };
         let pipeline = &mut **self;
+        if std::mem::take(&mut pipeline.transaction.has_changed_routes) {
+            pipeline.routes = Routes::default();
+        }
         for route in &*pipeline.routes.matching(&event.name, &pipeline.lineup) {
             let (name, is_question) = (self.slots[route.slot].running.spec.name.clone(), self.call.time_left.is_some());
             let is_own = !is_question && matches!(&event.principal, Principal::Mod(emitter) if *emitter == name);

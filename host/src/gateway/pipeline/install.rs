@@ -43,6 +43,7 @@ impl Host {
     pub(in crate::gateway) fn unload_all(&mut self) {
         self.begin_lifecycle();
         (0..self.slots.len()).rev().for_each(|slot| self.on_unload(slot));
+        self.runs.stop();
         // A timer would start its mod again.
         self.slots.iter_mut().for_each(|slot| slot.no_timer_before = Micros::MAX);
     }
@@ -72,6 +73,7 @@ impl Pipeline {
             }
         }
         self.routes = Routes::default();
+        self.runs.has_new_lineup = true;
         (std::mem::replace(&mut self.lineup, lineup), std::mem::replace(&mut self.slots, slots))
     }
 

@@ -4,12 +4,14 @@ mod blobs;
 mod calls;
 mod dispatch;
 mod install;
+mod jobs;
 mod questions;
 mod queue;
 mod receipts;
 mod replay;
 mod slot;
 mod state;
+mod subscriptions;
 mod timers;
 mod transaction;
 
@@ -21,6 +23,8 @@ use anyhow::Result;
 pub use blobs::{BlobRecord, Download};
 pub use dispatch::{Accepted, Decision};
 pub use install::Planned;
+pub use jobs::JobLink;
+use jobs::Runs;
 pub use queue::{Queue, Weight};
 pub use receipts::Receipt;
 use receipts::Receipts;
@@ -53,6 +57,7 @@ pub struct Pipeline {
     routes: Routes,
     receipts: Receipts,
     call: Call,
+    runs: Runs,
     secret: [u8; 32],
 }
 
@@ -96,21 +101,22 @@ impl Host {
             routes: Routes::default(),
             receipts: Receipts::load(store, &secret)?,
             call: Call::default(),
+            runs: Runs::default(),
             secret,
         }))))
     }
 }
 
 pub(super) fn run(shared: &Shared, mut host: Host) {
-    let mut jobs = Vec::new();
+    let mut queued = Vec::new();
     let mut next_timer = None;
-    while let Some(weight) = shared.queue.take(&mut jobs, next_timer) {
+    while let Some(weight) = shared.queue.take(&mut queued, next_timer) {
         let mut flushed = Instant::now();
-        for job in jobs.drain(..) {
+        for work in queued.drain(..) {
             if shared.failed.is_cancelled() {
                 continue;
             }
-            job(&mut host);
+            work(&mut host);
             if flushed.elapsed() >= FLUSH_INTERVAL {
                 shared.staging.flush();
                 flushed = Instant::now();

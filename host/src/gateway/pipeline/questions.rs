@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use super::calls::check_from_mod;
 use super::slot::Call;
 use super::{Decision, Host};
 use crate::event::{self, Answer, Code, Draft, Event, Json, Polling, Principal, Refusal, Visibility, check_event_name};
@@ -51,25 +52,23 @@ impl Host {
     }
 
     /// The mod only words the event. It is then the caller's own, and meets every check that any other does.
-    pub(in crate::gateway) fn call_tool(
+    pub(in crate::gateway) fn call_entry(
         &mut self,
         caller: &Caller,
+        owner: Option<&str>,
         name: &str,
         input: &Json,
     ) -> Result<Decision, Refusal> {
-        let offers = |slot: &usize| self.slots[*slot].running.manifest().tools.iter().any(|tool| tool.name == name);
-        let slot = (0..self.slots.len())
-            .find(offers)
-            .ok_or_else(|| Refusal::not_found(format!("there is no tool {name:?}")))?;
+        let offers = || self.lineup.tools().find(|(_, tool)| tool.name == name).map(|(owner, _)| owner.as_str());
+        let slot = owner.or_else(offers).and_then(|owner| self.lineup.position(owner));
+        let slot = slot.ok_or_else(|| Refusal::not_found(format!("there is no tool {name:?}")))?;
         let draft = self.transact(|host| {
             host.begin_lifecycle();
             let draft = host.on_entry(slot, name, input);
             host.roll_back(Default::default());
             draft
         })?;
-        if draft.name.starts_with("system.") {
-            return Err(Refusal::forbidden("a tool cannot send system.* events"));
-        }
+        check_from_mod(&draft)?;
         self.accept(caller, Draft { recipients: None, for_subscribers: false, ..draft })
     }
 }

@@ -6,7 +6,7 @@ use super::Host;
 use crate::event::{Code, Refusal};
 use crate::limits;
 
-pub type Job = Box<dyn FnOnce(&mut Host) + Send>;
+pub type Work = Box<dyn FnOnce(&mut Host) + Send>;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Weight {
@@ -16,9 +16,18 @@ pub struct Weight {
 
 impl Weight {
     /// Never refused: an overload may be the very thing that the operator is mending.
-    pub const OPERATOR: Self = Self { events: 0, bytes: 1 };
+    pub const OPERATOR: Self = Self::admitted(1);
     /// For work that is not an event, whose size is bounded by limits of its own.
     pub const COMMAND: Self = Self { events: 1, bytes: limits::AGENT_METADATA_BYTES / 4 };
+
+    /// Counted, and never refused.
+    pub const fn admitted(bytes: usize) -> Self {
+        Self { events: 0, bytes }
+    }
+
+    fn fills_queue(self) -> bool {
+        self.events >= limits::QUEUED_EVENTS || self.bytes >= limits::QUEUED_BYTES
+    }
 }
 
 /// The bounded way from the transports to the pipeline thread.
@@ -30,20 +39,19 @@ pub struct Queue {
 
 #[derive(Default)]
 struct State {
-    jobs: Vec<Job>,
-    /// Of the jobs here and those that the pipeline has taken and not finished.
+    work: Vec<Work>,
+    /// Of the work here and what the pipeline has taken and not finished.
     weight: Weight,
     closed: bool,
 }
 
 impl Queue {
-    pub fn push(&self, weight: Weight, job: Job) -> Result<(), Refusal> {
+    pub fn push(&self, weight: Weight, item: Work) -> Result<(), Refusal> {
         let mut state = self.state.lock();
         if state.closed {
             return Err(Refusal::new(Code::Stopping, "the server is stopping; retry later"));
         }
-        let is_full = state.weight.events >= limits::QUEUED_EVENTS || state.weight.bytes >= limits::QUEUED_BYTES;
-        if is_full && weight != Weight::OPERATOR {
+        if state.weight.fills_queue() && weight.events > 0 {
             return Err(Refusal::new(
                 Code::Overloaded,
                 "the server has more work queued than it can hold; retry later",
@@ -51,16 +59,16 @@ impl Queue {
         }
         state.weight.events += weight.events;
         state.weight.bytes += weight.bytes;
-        state.jobs.push(job);
+        state.work.push(item);
         drop(state);
         self.has_work.notify_one();
         Ok(())
     }
 
-    /// Waits for jobs, or until a timer is due, and swaps them all into an empty list. `None` once there will be no more.
-    pub(super) fn take(&self, jobs: &mut Vec<Job>, longest_wait: Option<Duration>) -> Option<Weight> {
+    /// Waits for work, or until a timer is due, and swaps all of it into an empty list. `None` once there will be no more.
+    pub(super) fn take(&self, work: &mut Vec<Work>, longest_wait: Option<Duration>) -> Option<Weight> {
         let mut state = self.state.lock();
-        while state.jobs.is_empty() {
+        while state.work.is_empty() {
             if state.closed {
                 return None;
             }
@@ -73,8 +81,12 @@ impl Queue {
                 None => self.has_work.wait(&mut state),
             }
         }
-        std::mem::swap(&mut state.jobs, jobs);
+        std::mem::swap(&mut state.work, work);
         Some(state.weight)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.state.lock().weight.fills_queue()
     }
 
     pub fn events(&self) -> usize {
@@ -87,11 +99,11 @@ impl Queue {
         state.weight.bytes -= weight.bytes;
     }
 
-    /// Takes no more jobs after this last one.
-    pub fn close_with(&self, last: Job) {
+    /// Takes no more work after this last one.
+    pub fn close_with(&self, last: Work) {
         let mut state = self.state.lock();
         if !std::mem::replace(&mut state.closed, true) {
-            state.jobs.push(last);
+            state.work.push(last);
         }
         self.has_work.notify_one();
     }
@@ -100,7 +112,7 @@ impl Queue {
     pub fn abandon(&self) {
         let mut state = self.state.lock();
         state.closed = true;
-        state.jobs.clear();
+        state.work.clear();
         self.has_work.notify_one();
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::event::{self, Seq};
-use crate::gateway::identity::Caller;
+use crate::gateway::identity::Digest;
 use crate::gateway::ports::{Direction, KeyRange, Space, Store};
 use crate::limits;
 
@@ -54,9 +54,9 @@ impl Receipts {
         Ok(Self { seed: xxh3_128_with_seed(secret, 0) as u64, seqs, oldest_first, scratch: Vec::new() })
     }
 
-    pub fn fingerprint(&mut self, caller: &Caller, id: &str, target: &str) -> Fingerprint {
+    pub fn fingerprint(&mut self, sender: &Digest, id: &str, target: &str) -> Fingerprint {
         self.scratch.clear();
-        for part in [&caller.secret.0[..], &(id.len() as u32).to_le_bytes(), id.as_bytes(), target.as_bytes()] {
+        for part in [&sender.0[..], &(id.len() as u32).to_le_bytes(), id.as_bytes(), target.as_bytes()] {
             self.scratch.extend_from_slice(part);
         }
         xxh3_128_with_seed(&self.scratch, self.seed).to_le_bytes()

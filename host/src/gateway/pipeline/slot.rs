@@ -13,7 +13,7 @@ use super::{Host, Pipeline};
 use crate::event::{Attachment, Code, Draft, Event, Json, Micros, Name, Refusal, Seq};
 use crate::gateway::commit::keys::StateId;
 use crate::gateway::mods::{Level, Lineup, RunningMod};
-use crate::gateway::ports::{Fault, Instance, Load, LoadReason, Mode, Verdict};
+use crate::gateway::ports::{Fault, Instance, Load, LoadReason, ModSubscription, Mode, Verdict};
 
 /// Senders choose event names, so the cache starts afresh when it holds this many.
 const CACHED_NAMES: usize = 4_096;
@@ -74,13 +74,15 @@ impl Routes {
             self.0.clear();
         }
         let routes = lineup.mods.iter().enumerate().flat_map(|(slot, running)| {
-            let matching = running.manifest().subscriptions.iter().filter(|each| each.pattern.matches(name));
-            matching.map(move |each| Route {
+            let subscriptions = running.subscriptions();
+            let matching = subscriptions.iter().filter(|each| each.pattern.matches(name));
+            let route = |each: &ModSubscription| Route {
                 slot,
                 handler: each.handler,
                 mode: each.mode,
                 source: each.source_filter.clone(),
-            })
+            };
+            matching.map(route).collect::<Vec<_>>()
         });
         Arc::clone(self.0.entry(name.clone()).or_insert(routes.collect()))
     }

@@ -6,50 +6,60 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Host;
-use super::dispatch::{Origin, Pending};
-use crate::event::{
-    self, Code, Draft, Json, Micros, Name, Principal, Refusal, Seq, Visibility, check_event_name, check_label,
-};
+use super::calls::{Carried, check_from_mod};
+use crate::event::{Code, Draft, Json, Micros, Name, Refusal, Seq, check_label};
 use crate::gateway::commit::{self, keys};
 use crate::gateway::mods::Level;
 use crate::gateway::ports::Direction;
 
 /// For each mod, before queued events have their turn again.
 const FIRED_AT_ONCE: usize = 64;
+const STEPS_OF_A_FROZEN_CLOCK: usize = 100_000;
 const ATTEMPTS: u32 = 4;
 const RETRY: Duration = Duration::from_secs(5);
 
 #[derive(Serialize, Deserialize)]
-struct Timer {
+pub(super) struct Timer {
     key: Name,
     due: Micros,
     event_name: Name,
     /// As text, since a mod's JSON may be deeper than a client's.
     payload: String,
     cause: Option<Seq>,
-    /// The id and `since` of the agent that caused it.
-    agent: Option<(Name, Seq)>,
+    agent: Option<Carried>,
     attempts: u32,
     /// Set during a backfill for a time that has passed, so what it emits is old news.
     is_silent: bool,
 }
 
+impl Timer {
+    pub(super) fn new(
+        key: &str,
+        due: Micros,
+        event_name: &str,
+        payload: &Json,
+        agent: Option<Carried>,
+        cause: Option<Seq>,
+    ) -> Self {
+        let (key, event_name, payload) = (key.into(), event_name.into(), payload.as_str().into());
+        Self { key, due, event_name, payload, cause, agent, attempts: 0, is_silent: false }
+    }
+}
+
 impl Host {
     pub fn set_timer(&mut self, key: &str, due: Micros, event_name: &str, payload: &Json) -> Result<(), Refusal> {
         check_label("a timer's key", key)?;
-        check_event_name(event_name)?;
-        let agent =
-            self.sender().and_then(|(id, ..)| self.directory().agent(id)).map(|agent| (agent.id.clone(), agent.since));
-        let cause = self.call.cause.as_ref().map(|(seq, _)| *seq);
+        check_from_mod(&Draft::new(event_name, Json::default()))?;
         let timer = Timer {
-            key: key.into(),
-            due,
-            event_name: event_name.into(),
-            payload: payload.as_str().into(),
-            cause,
-            agent,
-            attempts: 0,
-            is_silent: self.call.slot >= self.lineup.mods.len() && due <= event::now(),
+            is_silent: self.is_replaying() && due <= self.transaction.now(),
+            ..Timer::new(
+                key,
+                due,
+                event_name,
+                payload,
+                self.causing_agent(),
+                self.call.cause.as_ref().map(|(seq, _)| *seq),
+            )
         };
         self.store_timer(self.call.slot, &timer)
     }
@@ -59,7 +69,7 @@ impl Host {
         self.remove_timer(self.call.slot, key)
     }
 
-    fn store_timer(&mut self, slot: usize, timer: &Timer) -> Result<(), Refusal> {
+    pub(super) fn store_timer(&mut self, slot: usize, timer: &Timer) -> Result<(), Refusal> {
         let (owner, savepoint) = (self.slots[slot].state_id, self.transaction.savepoint());
         let stored = self.remove_timer(slot, &timer.key).and_then(|()| {
             self.write_counted(slot, keys::timer(owner, timer.due, &timer.key), Some(commit::encode(timer)))?;
@@ -89,7 +99,7 @@ impl Host {
             return Some(RETRY);
         }
 
-        let now = event::now();
+        let now = self.transaction.now();
         for slot in 0..self.slots.len() {
             for _ in 0..FIRED_AT_ONCE {
                 if next(self, slot) > now {
@@ -103,7 +113,7 @@ impl Host {
                 }
             }
         }
-        soonest(self).map(|due| Duration::from_micros(due.saturating_sub(now)))
+        soonest(self).map(|due| Duration::from_micros(due.saturating_sub(self.transaction.now())))
     }
 
     fn fire_first(&mut self, slot: usize, now: Micros) -> Result<(), Refusal> {
@@ -118,7 +128,9 @@ impl Host {
 
         let fired = self.transact(|host| {
             host.remove_timer(slot, &timer.key)?;
-            let record = host.dispatch(host.timer_event(slot, &timer)?)?;
+            let draft = Draft::new(&timer.event_name, Json::from_mod(timer.payload.clone()).map_err(Refusal::storage)?);
+            let record =
+                host.dispatch(host.to_self(&host.slots[slot].running, timer.agent.as_ref(), timer.cause, draft))?;
             if timer.is_silent {
                 host.transaction.pending.clear();
             }
@@ -137,20 +149,17 @@ impl Host {
         })
     }
 
-    fn timer_event(&self, slot: usize, timer: &Timer) -> Result<Pending, Refusal> {
-        let source = self.slots[slot].running.source.clone();
-        let agent = timer
-            .agent
-            .as_ref()
-            .and_then(|(id, since)| self.directory().agent(id).filter(|agent| agent.since == *since));
-        let principal = agent.map_or(Principal::Host, |agent| Principal::Agent(agent.id.clone()));
-        let draft = Draft::new(&timer.event_name, Json::from_mod(timer.payload.clone()).map_err(Refusal::storage)?);
-        Ok(Pending {
-            draft: Draft { target: Some(source.clone()), visibility: Visibility::ModOnly, ..draft },
-            origin: Origin {
-                cause: timer.cause,
-                ..Origin::new(source, agent.map(|agent| agent.group.clone()), principal)
-            },
-        })
+    pub(in crate::gateway) fn advance_clock(&mut self, by: Duration) -> Result<Micros, Refusal> {
+        self.transaction.frozen_clock.ok_or_else(|| Refusal::conflict("this network's clock is the real one"))?;
+        let until = self.transaction.now().saturating_add(by.as_micros().try_into().unwrap_or(Micros::MAX));
+        for _ in 0..STEPS_OF_A_FROZEN_CLOCK {
+            let next = self.fire_timers().map(|wait| self.transaction.now() + wait.as_micros() as Micros);
+            let Some(next) = next.filter(|next| *next <= until) else {
+                self.transaction.frozen_clock = Some(until);
+                return Ok(self.transaction.now());
+            };
+            self.transaction.frozen_clock = Some(next);
+        }
+        Err(Refusal::too_large(format!("timers came due more than {STEPS_OF_A_FROZEN_CLOCK} times on the way")))
     }
 }

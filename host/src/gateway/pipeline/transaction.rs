@@ -14,8 +14,8 @@ use crate::gateway::Shared;
 use crate::gateway::commit::keys::{self, StateId};
 use crate::gateway::commit::{self, Commit, Head, Writes};
 use crate::gateway::identity::{Change, Directory};
-use crate::gateway::mods::Usage;
-use crate::gateway::ports::{Direction, Key, KeyRange, Visit};
+use crate::gateway::mods::{RunningMod, Usage};
+use crate::gateway::ports::{Direction, Key, KeyRange, ModSubscription, Visit};
 use crate::limits;
 
 const REMEMBERED_SIZES: usize = 8;
@@ -27,6 +27,9 @@ pub struct Transaction {
     pub(super) effects: Commit,
     /// Emitted events. Each is taken when its turn comes.
     pub(super) pending: Vec<Option<Pending>>,
+    /// A mod's subscriptions have changed, or been changed back, since routes were last worked out.
+    pub(super) has_changed_routes: bool,
+    pub(super) frozen_clock: Option<Micros>,
     usage: HashMap<StateId, Usage>,
     /// Of the keys read last, as they were before this transaction. It spares their writes a second look-up.
     stored_sizes: VecDeque<(Key, Option<usize>)>,
@@ -40,6 +43,7 @@ enum Undo {
     Directory(Change),
     Usage(StateId, Usage),
     BlobFile(Name),
+    Subscriptions(Arc<RunningMod>, Arc<[ModSubscription]>),
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -57,6 +61,8 @@ impl Transaction {
     pub(super) fn new(shared: Arc<Shared>, directory: Directory, head: Head) -> Self {
         let effects = Commit { head, ..Commit::default() };
         Self {
+            frozen_clock: shared.options.frozen_clock,
+            has_changed_routes: false,
             shared,
             directory,
             effects,
@@ -78,9 +84,14 @@ impl Transaction {
         self.effects.head.seq
     }
 
+    /// What timers go by. It is never before the last event's time.
+    pub(super) fn now(&self) -> Micros {
+        self.frozen_clock.unwrap_or_else(event::now).max(self.effects.head.time)
+    }
+
     /// The time for one event: the clock's, but always later than the last.
     pub(super) fn tick(&mut self) -> Micros {
-        self.effects.head.time = event::now().max(self.effects.head.time + 1);
+        self.effects.head.time = self.now().max(self.effects.head.time + 1);
         self.effects.head.time
     }
 
@@ -214,6 +225,13 @@ impl Transaction {
         self.undo.push(Undo::Usage(owner, before));
     }
 
+    pub(super) fn set_subscriptions(&mut self, running: Arc<RunningMod>, subscriptions: Arc<[ModSubscription]>) {
+        let before = running.replace_subscriptions(subscriptions);
+        self.bytes += size_of_val(&*before);
+        self.undo.push(Undo::Subscriptions(running, before));
+        self.has_changed_routes = true;
+    }
+
     pub(super) fn remove_blob_file_on_undo(&mut self, id: Name) {
         self.undo.push(Undo::BlobFile(id));
     }
@@ -254,6 +272,10 @@ impl Transaction {
                 Undo::Usage(owner, before) => {
                     self.usage.insert(owner, before);
                     owners.push(owner);
+                }
+                Undo::Subscriptions(running, before) => {
+                    running.replace_subscriptions(before);
+                    self.has_changed_routes = true;
                 }
                 // What cannot be deleted now is swept at the next start.
                 Undo::BlobFile(id) => _ = self.shared.ports.blobs.remove(&id),

@@ -1,10 +1,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use serde::Serialize;
 
 use crate::event::{Answer, Draft, Event, Json, Name, Pattern, Refusal};
-use crate::gateway::Host;
+use crate::gateway::{Host, JobLink};
 
 /// Turns components into programs that can do nothing but call the [`Host`] that they are lent.
 pub trait Sandbox: Send + Sync {
@@ -20,6 +21,10 @@ pub trait Sandbox: Send + Sync {
 pub trait Program: Send + Sync {
     fn manifest(&self) -> &Manifest;
     fn instantiate(&self, memory_bytes: usize) -> Result<Box<dyn Instance>, Fault>;
+    /// The memory that a fresh instance has.
+    fn start_bytes(&self) -> usize;
+    /// Runs a job in an instance of its own, and gives its output. Dropping the future stops it.
+    fn run_job(&self, link: JobLink, run: JobRun) -> BoxFuture<'static, Result<Result<Json, Refusal>, Fault>>;
 }
 
 /// After any [`Fault`] the instance must be dropped.
@@ -74,6 +79,7 @@ pub struct Manifest {
     pub config_schema: Option<serde_json::Value>,
     pub grants: Vec<Grant>,
     pub tools: Vec<Tool>,
+    pub routes: Vec<Route>,
     /// What it needs that this host does not have, each with what would mend it. It loads only with none.
     #[serde(skip)]
     pub unmet: Vec<String>,
@@ -85,6 +91,31 @@ pub struct Tool {
     pub description: String,
     /// A JSON Schema for its arguments.
     pub input: serde_json::Value,
+}
+
+/// See `wit/types.wit`.
+#[derive(Debug, Clone, Serialize)]
+pub struct Route {
+    pub method: String,
+    pub path: String,
+    pub follow: Option<Follow>,
+    #[serde(flatten)]
+    pub entry: Tool,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Follow {
+    pub pattern: Pattern,
+    pub field: String,
+    pub until: Vec<String>,
+}
+
+pub struct JobRun {
+    pub key: Name,
+    pub kind: Name,
+    pub input: String,
+    pub config: Json,
+    pub attempt: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -127,6 +158,8 @@ pub enum SchemaRole {
 #[serde(rename_all = "snake_case")]
 pub enum Grant {
     ShowSource,
+    ActAsSender,
+    Group(String),
     Host(String),
     Folder(String),
     Command(String),

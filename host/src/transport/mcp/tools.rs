@@ -37,7 +37,7 @@ impl ServerHandler for Tools {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let (access, lineup) = (self.access()?, self.0.gateway.lineup());
-        let tools = lineup.tools().filter(|tool| access.exposes(&tool.name)).map(|tool| {
+        let tools = lineup.tools().map(|(_, tool)| tool).filter(|tool| access.exposes(&tool.name)).map(|tool| {
             let mut input = tool.input.as_object().cloned().unwrap_or_default();
             input.entry("type").or_insert("object".into());
             input.entry("properties").or_insert(json!({}));
@@ -52,7 +52,7 @@ impl ServerHandler for Tools {
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let (access, gateway, name) = (self.access()?, &self.0.gateway, &*request.name);
-        if !access.exposes(name) || gateway.lineup().tools().all(|tool| tool.name != name) {
+        if !access.exposes(name) || gateway.lineup().tools().all(|(_, tool)| tool.name != name) {
             return Err(ErrorData::invalid_params(format!("there is no tool {name:?}"), None));
         }
         let call = async {

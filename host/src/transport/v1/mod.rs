@@ -4,6 +4,7 @@ mod agents;
 mod files;
 mod openapi;
 mod read;
+mod routes;
 mod send;
 mod socket;
 mod wire;
@@ -12,8 +13,9 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::routing::{delete, get, post};
+use axum::routing::{any, delete, get, post};
 use serde::de::DeserializeOwned;
+pub use wire::{NewEvent, event_json};
 
 use super::http::{Site, State, json};
 use crate::event::Refusal;
@@ -27,6 +29,7 @@ pub fn routes() -> Router<Arc<Site>> {
         .route("/v1/ws", get(socket::open))
         .route("/v1/files", post(files::upload))
         .route("/v1/files/{file_id}", get(files::download))
+        .route("/v1/mods/{*path}", any(routes::call))
         .route("/v1/schemas", get(async |site: State| json(StatusCode::OK, &openapi::schemas(&site.gateway.lineup()))))
         .route("/v1/openapi.json", get(async |site: State| json(StatusCode::OK, &openapi::document(&site))))
 }

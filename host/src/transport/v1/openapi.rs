@@ -8,10 +8,11 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::agents::{NewAgent, RegisteredAgent};
+use super::routes;
 use super::wire::{Event, NewEvent, SendResult};
 use crate::event::Name;
 use crate::gateway::mods::{Described, Lineup};
-use crate::gateway::ports::SchemaRole;
+use crate::gateway::ports::{Route, SchemaRole};
 use crate::limits;
 use crate::transport::Service;
 use crate::transport::http::Problem;
@@ -37,7 +38,8 @@ pub fn document(service: &Service) -> Value {
     let sendable =
         sendable_events(&service.gateway.lineup(), read.subschema_for::<NewEvent>().to_value(), &mut components);
     components.insert("SendableEvent".into(), sendable);
-    let paths = paths(&mut read, &mut written);
+    let mut paths = paths(&mut read, &mut written);
+    add_routes(&service.gateway.lineup(), &mut paths, &mut components);
     components.extend(read.take_definitions(true).into_iter().chain(written.take_definitions(true)));
     json!({
         "openapi": "3.1.0",
@@ -65,6 +67,43 @@ fn sendable_events(lineup: &Lineup, any_event: Value, components: &mut Map<Strin
     }
     choices.push(json!({ "title": "any other", "properties": { "event_name": { "not": { "enum": names } } } }));
     json!({ "allOf": [any_event, { "anyOf": choices }] })
+}
+
+fn add_routes(lineup: &Lineup, paths: &mut Value, components: &mut Map<String, Value>) {
+    let refused = paths["/v1/agents"]["post"]["responses"]["default"].clone();
+    for running in &lineup.mods {
+        for (number, Route { method, path, follow, entry }) in running.manifest().routes.iter().enumerate() {
+            let (name, in_path) =
+                (&running.spec.name, path.split('/').filter_map(routes::parameter).collect::<Vec<_>>());
+            let mut input = entry.input.clone();
+            if let Some(required) = input.get_mut("required").and_then(Value::as_array_mut) {
+                required.retain(|field| !in_path.iter().any(|each| field == each));
+            }
+            let has_body = !matches!(method.as_str(), "GET" | "DELETE");
+            let in_query = input["properties"]
+                .as_object()
+                .into_iter()
+                .flat_map(Map::keys)
+                .filter(|field| !has_body && !in_path.contains(&field.as_str()));
+            let parameter = |name: &str, place: &str| json!({ "name": name, "in": place, "required": place == "path", "schema": { "type": "string" }, "description": input["properties"][name]["description"].as_str().unwrap_or_default() });
+            let parameters =
+                in_path.iter().map(|name| parameter(name, "path")).chain(in_query.map(|name| parameter(name, "query")));
+            let answer = if follow.is_some() {
+                "The payload of the work's last event, or with `Accept: text/event-stream` all of its events"
+            } else {
+                "The mod's answer"
+            };
+            let mut operation = json!({
+                "summary": entry.description, "tags": [name], "parameters": parameters.collect::<Value>(),
+                "responses": { "200": { "description": answer, "content": { "application/json": { "schema": { "type": "object" } } } }, "default": refused },
+            });
+            if has_body {
+                let schema = add_component(components, format!("{name}.route{number}"), &input);
+                operation["requestBody"] = json!({ "content": { "application/json": { "schema": schema } } });
+            }
+            paths[format!("{}{name}/{path}", routes::PREFIX)][method.to_lowercase()] = operation;
+        }
+    }
 }
 
 /// Gives a reference to it. Its own references were to its root, which now lies deeper.

@@ -61,8 +61,7 @@ impl Query {
 
 pub async fn read(site: State, uri: Uri, headers: HeaderMap) -> Result<Response, Refusal> {
     let (caller, query) = (super::optional_caller(&site, &headers)?, Query::parse(&uri)?);
-    let accepts = headers.get_all(header::ACCEPT).iter().filter_map(|accept| accept.to_str().ok());
-    let is_stream = accepts.into_iter().any(|accept| accept.contains("text/event-stream"));
+    let is_stream = wants_stream(&headers);
     // A client that reconnects repeats its first URL, so the header comes first.
     let last_event_id = headers.get("last-event-id").filter(|id| is_stream && !id.is_empty()).map(|id| {
         id.to_str()
@@ -96,6 +95,13 @@ pub async fn read(site: State, uri: Uri, headers: HeaderMap) -> Result<Response,
     }
     write!(json, r#"],"next":{},"has_more":{has_more}}}"#, reader.cursor().max(after)).ok();
     Ok(json_bytes(StatusCode::OK, json))
+}
+
+pub fn wants_stream(headers: &HeaderMap) -> bool {
+    headers
+        .get_all(header::ACCEPT)
+        .iter()
+        .any(|accept| accept.to_str().is_ok_and(|accept| accept.contains("text/event-stream")))
 }
 
 async fn page(reader: &mut Reader, query: &Query) -> Result<(Vec<Arc<Record>>, bool), Refusal> {

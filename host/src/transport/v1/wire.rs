@@ -140,6 +140,13 @@ pub fn write_event(out: &mut Vec<u8>, record: &Record, reader: Option<&str>) {
     out.push(b'}');
 }
 
+/// For the operator, who is none of its recipients.
+pub fn event_json(record: &Record) -> String {
+    let mut json = Vec::new();
+    write_event(&mut json, record, None);
+    String::from_utf8_lossy(&json).into()
+}
+
 fn shared_part(Record { event, .. }: &Record) -> Bytes {
     let shown = Event {
         seq: event.saved.then_some(event.seq),
