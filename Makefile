@@ -1,13 +1,13 @@
 # Every target does its own set-up. Tests and lints use the release profile, so wasmtime is built once.
 
 WASM := wasm32-wasip2
-MODS := --workspace --exclude modhost --target $(WASM) --target-dir target/mods
+FOR_WASM := --target $(WASM) --target-dir target/mods
 EXAMPLE_MODS := $(patsubst examples/mods/rust/%,--package %,$(wildcard examples/mods/rust/*))
 VENV := .venv/bin
 NPM := npm --prefix sdk/typescript
 NODE_MODULES := sdk/typescript/node_modules/.package-lock.json
 
-.PHONY: reference build run test lint format bench wasm-target test-mods
+.PHONY: build run dist test test-model test-install lint format bench reference wasm-target test-mods browser
 
 build: wasm-target
 	cargo build --release --locked
@@ -16,20 +16,42 @@ build: wasm-target
 run: build
 	target/release/modhost run $(ARGS)
 
-test: lint build test-mods
+# A tarball and a wheel, in dist/.
+dist: build target/maturin/ready
+	rm -rf dist && mkdir -p dist/modhost/completions
+	target/maturin/bin/maturin build --release --strip --out dist
+	cp -r target/release/modhost README.md docs dist/modhost/
+	strip dist/modhost/modhost
+	for shell in bash fish zsh; do target/release/modhost completions $$shell > dist/modhost/completions/modhost.$$shell; done
+	tar -C dist -czf dist/$$(target/release/modhost --version | tr ' ' -)-$$(uname -m)-linux.tar.gz modhost
+	rm -r dist/modhost
+
+test: lint build test-mods browser
 	@scripts/need strace strace
 	@scripts/need openssl openssl
-	cargo test --release --locked
+	cargo test --release --locked --package modhost
+	MODHOST=$(CURDIR)/target/release/modhost cargo test --release --locked --package built-in-tests
 	$(NPM) test
-	$(VENV)/pytest -q
+	$(VENV)/pytest -q --numprocesses 3 --dist loadfile
+
+# The assistant against a real model server and a real browser. It needs micromamba, and downloads 1 GB.
+test-model: build .venv/ready browser target/model/model.gguf
+	@scripts/need chromedriver chromium-driver
+	$(VENV)/pytest -q tests/model
+
+# Installs from the wheel and from git, outside the checkout, and makes a mod in each language with each.
+test-install: dist .venv/ready
+	$(VENV)/pytest -q -s tests/install
 
 lint: wasm-target .venv/ready $(NODE_MODULES)
 	@cargo fmt --version >/dev/null 2>&1 && cargo clippy --version >/dev/null 2>&1 || rustup component add rustfmt clippy
 	cargo fmt --all --check
 	cargo clippy --release --locked --all-targets -- -D warnings
-	cargo clippy --profile mod --locked --lib --examples $(MODS) -- -D warnings
+	cargo clippy --profile mod --locked --lib --examples --workspace --exclude modhost $(FOR_WASM) -- -D warnings
 	$(VENV)/ruff check .
-	$(VENV)/mypy examples scripts
+	cargo clippy --profile mod --locked --tests --package built-in-tests --package greeter $(FOR_WASM) -- -D warnings
+	$(VENV)/mypy examples scripts sdk/python
+	$(VENV)/mypy templates/python/mod.py
 	$(NPM) run lint
 
 format: .venv/ready
@@ -42,13 +64,28 @@ bench: build test-mods .venv/ready
 	cargo build --release --locked --example load
 	PYTHONPATH=tests/support $(VENV)/python tests/bench/report.py $(ARGS)
 	PYTHONPATH=tests/support $(VENV)/python tests/bench/mods.py
+	PYTHONPATH=tests/support $(VENV)/python tests/bench/python_memory.py
 
 # Rewrites docs/mods/ from the built-in mods' manifests.
 reference: build .venv/ready
 	$(VENV)/python scripts/mod_reference.py
 
 test-mods: wasm-target
-	cargo build --profile mod --locked --lib --examples $(EXAMPLE_MODS) --package test-mods --target $(WASM) --target-dir target/mods
+	cargo build --profile mod --locked --lib --examples $(EXAMPLE_MODS) --package test-mods $(FOR_WASM)
+
+browser:
+	@scripts/need chromium chromium
+
+target/maturin/ready:
+	python3 -m venv target/maturin
+	target/maturin/bin/pip install --quiet 'maturin>=1.9,<2'
+	touch $@
+
+target/model/model.gguf: tests/model/convert.py
+	micromamba create --yes --quiet --prefix $(CURDIR)/target/model/llama --channel conda-forge 'llama.cpp=*=cpu*'
+	python3 -m venv target/model/venv
+	target/model/venv/bin/pip install --quiet gguf huggingface_hub
+	target/model/venv/bin/python $< $@
 
 wasm-target:
 	@test -d "$$(rustc --print target-libdir --target $(WASM))" || rustup target add $(WASM)

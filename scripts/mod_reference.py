@@ -92,17 +92,19 @@ def events(manifest: Schema, role: str) -> str:
 
 def page(name: str, manifest: Schema) -> str:
     described = {event["name"] for event in manifest["events"] if event["role"] == "request"}
-    others = [f"| `{each['pattern']}` | {each['mode']} |\n" for each in manifest["subscriptions"] if each["pattern"] not in described]
+    others = [f"| `{each['pattern']}` | {each['mode']} |\n" for each in manifest["subscriptions"] if each["pattern"] not in described and ".job" not in each["pattern"]]
     tools = [
         f"| `{tool['name']}` | {', '.join(f'`{key}`' for key in tool['input'].get('properties', {}))} "
         f"| {' '.join(tool['description'].split())} |\n"
         for tool in manifest["tools"]
     ]
+    routes = [f"| `{route['name']}` | {route['description']} |\n" for route in manifest["routes"]]
     sections = {
         "Config": table("Key", manifest["config_schema"]),
         "Requests": events(manifest, "request"),
         "Other subscriptions": "| Pattern | Mode |\n|---|---|\n" + "".join(others) + "\n" if others else "",
         "Emits": events(manifest, "emitted") + events(manifest, "declared"),
+        "Routes": f"Under `/v1/mods/{name}/`.\n\n| Route | What it does |\n|---|---|\n" + "".join(routes) + "\n" if routes else "",
         "Tools": "| Tool | Arguments | What it does |\n|---|---|---|\n" + "".join(tools) if tools else "",
     }
     body = "".join(f"## {title}\n\n{text}" for title, text in sections.items() if text)

@@ -10,6 +10,7 @@
 
 pub mod cli;
 pub mod config;
+mod crypto;
 mod env;
 pub mod event;
 pub mod gateway;

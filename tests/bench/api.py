@@ -16,6 +16,8 @@ from versus import megabytes, wrk
 BATCH, CONNECTIONS = 64, 16
 STREAMS = 10_000
 FILE_MB = 256
+LATENCY_SECONDS = 10
+QUIET_SECONDS = 3
 
 
 @contextmanager
@@ -49,11 +51,28 @@ def measure(folder, seconds):
     with running(folder / "socket") as network:
         result["socket_posts_per_s"] = rate(load("posts", network, Client(network), seconds))
     with running(folder / "latency") as network:
-        result |= {f"delivery_{key}": value for key, value in load("latency", network, Client(network), seconds).items()}
+        result["bare_sync_p99_ms"] = wait_for_quiet_disk(folder)
+        result |= {f"delivery_{key}": value for key, value in load("latency", network, Client(network), LATENCY_SECONDS).items()}
         result |= transfer_file(Client(network))
     with running(folder / "streams") as network:
         result |= open_streams(network)
     return result
+
+
+def wait_for_quiet_disk(folder):
+    """A disk that discards stalls every sync for tens of milliseconds, seconds after an earlier part's data was deleted.
+    Gives the p99 of a bare append and sync, in milliseconds, once none has stalled for a while or a minute has passed."""
+    deadline, times = time.monotonic() + 60, []
+    with (folder / "probe").open("ab", buffering=0) as probe:
+        while len(times) < 1_000 * QUIET_SECONDS:
+            began = time.perf_counter()
+            probe.write(bytes(600))
+            os.fdatasync(probe.fileno())
+            times.append((time.perf_counter() - began) * 1e3)
+            if times[-1] > 20 and time.monotonic() < deadline:
+                times.clear()
+            time.sleep(0.0008)
+    return sorted(times)[len(times) * 99 // 100]
 
 
 def read_back(client):

@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import api
+import conversations
 import operating
 import versus
 from network import SERVER
@@ -21,6 +22,7 @@ PARTS = {
     "redis": versus.measure_redis,
     "api": api.measure,
     "operating": operating.measure,
+    "assistant": conversations.measure,
 }
 RATIOS = {
     "posts / OpenAgents": ("modhost.posts_per_s", "openagents.posts_per_s"),
@@ -28,6 +30,7 @@ RATIOS = {
     "batched posts / Redis pipelined": ("api.batched_posts_per_s", "redis.pipelined_posts_per_s"),
     "WebSocket posts / Redis pipelined": ("api.socket_posts_per_s", "redis.pipelined_posts_per_s"),
     "one client's latency / OpenAgents": ("modhost.one_client_p50_ms", "openagents.one_client_p50_ms"),
+    "post p99, 200 conversations / quiet": ("assistant.busy_post_p99_ms", "assistant.quiet_post_p99_ms"),
     "restart / OpenAgents": ("modhost.restart_ms", "openagents.restart_ms"),
     "idle memory / OpenAgents": ("modhost.idle_mb", "openagents.idle_mb"),
 }

@@ -101,7 +101,7 @@ def test_a_bad_version_leaves_the_old_one_answering(network, operator, client, t
 
 def test_all_that_is_unmet_is_listed_at_once_with_what_would_meet_it(operator, tmp_path):
     message = operator.refusal("mod", "load", TEST_MODS / "needy.wasm", "--name", "needy")
-    for expected in "modhost:gateway/jobs", "modhost:gateway/subscriptions", "--grant show_source":
+    for expected in "other:devices/camera", "other:devices/printer", "--grant 'show_source: true'", 'hosts: ["api.example.com"]':
         assert expected in message
     (tmp_path / "future.wasm").write_bytes((TEST_MODS / "needy.wasm").read_bytes().replace(b"@0.1.0", b"@0.9.0"))
     assert "modhost:gateway@0.9.0" in operator.refusal("mod", "load", tmp_path / "future.wasm", "--name", "needy")

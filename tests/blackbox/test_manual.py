@@ -6,33 +6,19 @@ import re
 import shlex
 import subprocess
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import openagents
 import pytest
 import yaml
 
-from admin import Operator
 from agents import Agent
-from network import ROOT, SERVER, TEST_MODS, free_port, modhost
+from manual import blocks, serving
+from network import ROOT, SERVER, free_port, modhost
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+VARIABLES = {"STAFF_HASH": "a-hash", "MODEL_URL": "http://127.0.0.1:9/v1", "MODEL_KEY": "a-key", "MODEL_NAME": "a-model"}
 TEMPLATES = sorted((Path(openagents.__file__).parent / "templates").rglob("network.yaml"))
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-
-
-@contextmanager
-def serving(command, folder):
-    """Yields the HTTP address that the command prints."""
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield next(found[0] for line in server.stdout if (found := re.search(r"http://\S+", line)))
-        finally:
-            server.kill()
 
 
 @pytest.fixture
@@ -91,7 +77,7 @@ def test_every_yaml_example_is_valid(tmp_path):
     assert len(examples) >= 2
     for example in examples:
         (tmp_path / "network.yaml").write_text(example)
-        result = modhost("check", tmp_path, env=os.environ | {"STAFF_HASH": "a-hash"})
+        result = modhost("check", tmp_path, env=os.environ | VARIABLES)
         assert (result.returncode, result.stderr) == (0, ""), example
 
 
@@ -114,14 +100,6 @@ def test_unmodified_openagents_agents_make_a_task_that_outlasts_a_kill(tmp_path)
                 [sys.executable, ROOT / "examples/tasks/agents.py", str(port)], capture_output=True, text=True, timeout=60
             )
         assert result.stdout.splitlines()[-1] == f"task {expected} from author: ship it", result.stderr
-
-
-def test_the_manuals_mod_is_the_example_and_works(own_network):
-    assert blocks(ROOT / "docs/writing-mods.md", "rust") == [(ROOT / "examples/greeter/src/lib.rs").read_text()]
-    network = own_network()
-    Operator(network).text("mod", "load", TEST_MODS.parent / "greeter.wasm", "--config", "{greeting: Hello}")
-    assert [Agent(network, "ann").registration["success"] for _ in range(2)] == [True, True]
-    assert [event["payload"] for event in Agent(network, "ann").poll()] == [{"text": "Hello", "visits": visits} for visits in (1, 2, 3)]
 
 
 def test_a_program_embeds_the_host(tmp_path):

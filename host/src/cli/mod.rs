@@ -2,6 +2,7 @@
 
 mod author;
 mod backup;
+mod chat;
 mod client;
 mod mods;
 mod operator;
@@ -36,6 +37,8 @@ enum Command {
     Send(send::Send),
     /// Print a running network's events as they happen
     Tail(tail::Tail),
+    /// Talk to a running network's assistant
+    Chat(chat::Chat),
     /// Write TypeScript declarations for a running network's events
     Types(types::Types),
     /// Show a running network's health and mods
@@ -76,6 +79,7 @@ pub fn main() -> ExitCode {
         Command::Check(command) => (false, command.execute()),
         Command::Send(command) => (command.json, command.execute()),
         Command::Tail(command) => (false, command.execute()),
+        Command::Chat(command) => (false, command.execute()),
         Command::Types(command) => (false, command.execute()),
         Command::Status(command) => (command.output.json, command.status()),
         Command::Mod(command) => (command.output.json, command.execute()),

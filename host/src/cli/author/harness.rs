@@ -81,7 +81,7 @@ pub fn serve() -> Result<()> {
     let start = parse_json(lines.next().context("the input has no line")??.as_bytes())?;
     let mut setup = Setup { start, folder: tempfile::tempdir()?, store: Arc::default() };
     let mut harness = runtime.block_on(setup.start())?;
-    let mut agents = HashMap::new();
+    let mut secrets = HashMap::new();
     harness.reply(Ok(Value::Null))?;
     for line in lines {
         let result = match parse_json(line?.as_bytes()) {
@@ -91,7 +91,7 @@ pub fn serve() -> Result<()> {
                 harness = runtime.block_on(setup.start())?;
                 Ok(Value::Null)
             }
-            request => runtime.block_on(async { carry_out(harness.running.gateway(), &mut agents, request?).await }),
+            request => runtime.block_on(async { carry_out(harness.running.gateway(), &mut secrets, request?).await }),
         };
         // What a request has made due now is part of its outcome.
         runtime.block_on(harness.running.gateway().advance_clock(Duration::ZERO))?;
@@ -135,20 +135,19 @@ fn described(record: &Record) -> Value {
     event
 }
 
-async fn carry_out(gateway: &Gateway, agents: &mut HashMap<Name, Caller>, request: Request) -> Result<Value, Refusal> {
-    let caller =
-        |id: &Name| agents.get(id).ok_or_else(|| Refusal::not_found(format!("the test has not registered {id}")));
+async fn carry_out(gateway: &Gateway, secrets: &mut HashMap<Name, String>, request: Request) -> Result<Value, Refusal> {
+    let caller = |id: &Name| gateway.authenticate(id, secrets.get(id).map(String::as_str));
     let data = |outcome: Outcome| Ok(json!(outcome?.answer.and_then(|answer| answer.data)));
     match request {
         Request::Register { agent, group } => {
             let registration =
                 Registration { credential: group.as_ref().map(Digest::of), group, ..Registration::new(&agent) };
-            agents.insert(agent, gateway.register(registration).await?.caller);
+            secrets.insert(agent, gateway.register(registration).await?.secret);
             Ok(Value::Null)
         }
-        Request::Send { agent, event } => data(gateway.send(caller(&agent)?, (*event).into()).await),
-        Request::CallTool { agent, name, input } => data(gateway.call_tool(caller(&agent)?, &name, input).await),
-        Request::SeenBy { agent } => seen_by(gateway, caller(&agent)?).await,
+        Request::Send { agent, event } => data(gateway.send(&caller(&agent)?, (*event).into()).await),
+        Request::CallTool { agent, name, input } => data(gateway.call_tool(&caller(&agent)?, &name, input).await),
+        Request::SeenBy { agent } => seen_by(gateway, &caller(&agent)?).await,
         Request::State { r#mod } => state(gateway, &gateway.mod_name(&r#mod)?),
         Request::Advance { micros } => gateway.advance_clock(Duration::from_micros(micros)).await.map(Value::from),
         Request::FinishJobs {} => finish_jobs(gateway).await,

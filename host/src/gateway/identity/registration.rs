@@ -6,8 +6,11 @@ use serde_json::json;
 
 use super::directory::Claim;
 use super::{Agent, Caller, Change, Digest, Directory, Presence};
-use crate::event::{self, Draft, Json, Micros, Name, Polling, Refusal, Visibility, bare_agent_id, check_agent_id};
+use crate::event::{
+    self, Draft, Json, Micros, Name, Polling, Refusal, Visibility, bare_agent_id, check_agent_id, check_label,
+};
 use crate::gateway::commit::keys;
+use crate::gateway::mods::RunningMod;
 use crate::gateway::pipeline::Transaction;
 use crate::gateway::{Gateway, Host};
 use crate::limits;
@@ -206,6 +209,34 @@ impl Host {
         }
         let registration = Registration { transport: transport.into(), ..Registration::new(id) };
         register(self, registration, group, 0).map(|registered| registered.caller)
+    }
+
+    /// The agent that a mod acts as for one of its users, or with no user for itself.
+    pub(in crate::gateway) fn agent_of_mod(
+        &mut self,
+        running: &RunningMod,
+        user: &str,
+        group: Name,
+    ) -> Result<Caller, Refusal> {
+        let (name, owner) = (&running.spec.name, &running.source);
+        if !user.is_empty() {
+            // No client can register an id with a colon.
+            let id = format!("via:{name}:{user}");
+            return check_label("the id of a user's agent", &id).and_then(|()| self.stand_in(&id, group, owner));
+        }
+        check_agent_id(name)?;
+        let directory = &self.transaction.directory;
+        let bound_to = directory.claim(name).group;
+        if bound_to.as_ref() != Some(owner) && (bound_to.is_some() || directory.agent(name).is_some()) {
+            return Err(Refusal::conflict(format!("another agent has the id {name:?}")));
+        }
+        let caller = self.stand_in(name, group, owner)?;
+        // Bound to a group that no client can be in.
+        if self.transaction.directory.claim(name).group.as_ref() != Some(owner) {
+            self.transaction
+                .change(Change::Claim(name.clone(), Some(Claim { group: Some(owner.clone()), banned_until: 0 })));
+        }
+        Ok(caller)
     }
 }
 

@@ -29,7 +29,11 @@ static TLS: LazyLock<TlsConnector> = LazyLock::new(|| {
         }
         None => {}
     }
-    Arc::new(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth()).into()
+    let builder = ClientConfig::builder_with_provider(crate::crypto::provider()).with_safe_default_protocol_versions();
+    Arc::new(
+        builder.expect("the provider has the default versions").with_root_certificates(roots).with_no_client_auth(),
+    )
+    .into()
 });
 
 /// None of these quotes more of the URL than its host.

@@ -12,8 +12,7 @@ use crate::config::{Listener, TransportKind};
 pub fn configure(listener: &Listener) -> Result<Option<Arc<ServerConfig>>> {
     let Some(files) = &listener.tls else { return Ok(None) };
     let configure = || {
-        #[expect(deprecated, reason = "the provider with post-quantum key exchange takes minutes to build")]
-        let provider = Arc::new(tokio_rustls::rustls::crypto::ring::default_provider());
+        let provider = crate::crypto::provider();
         let clients = match &files.client_authority {
             None => WebPkiClientVerifier::no_client_auth(),
             Some(path) => {

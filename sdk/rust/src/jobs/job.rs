@@ -60,6 +60,7 @@ impl Job {
     }
 
     /// Makes the job's agent one that stands for a user outside the network, and gives its id.
+    /// An empty `user` is the mod itself, under its name, and an empty `group` the default one.
     /// Needs [`Grant::Group`].
     pub fn represent(&self, user: &str, group: &str) -> Result<String> {
         Ok(network::represent(user, group)?)

@@ -7,7 +7,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::Job;
-use crate::event::{Answer, Code, Draft, Json, Name, Principal, Refusal, Seq, check_label};
+use crate::event::{Answer, Code, Draft, Json, Name, Principal, Refusal, Seq};
 use crate::gateway::identity::{Caller, Digest};
 use crate::gateway::mods::{Level, Lineup, RunningMod};
 use crate::gateway::pipeline::calls::{Carried, check_from_mod};
@@ -15,7 +15,6 @@ use crate::gateway::pipeline::dispatch::{Origin, Pending};
 use crate::gateway::pipeline::{Decision, Weight};
 use crate::gateway::ports::{Grant, ShownSource};
 use crate::gateway::{Host, Shared};
-use crate::limits;
 
 const OVERLOAD_PAUSE: Duration = Duration::from_millis(20);
 
@@ -104,16 +103,15 @@ impl JobLink {
     }
 
     pub async fn represent(&mut self, user: &str, group: &str) -> Result<Name, Refusal> {
-        self.running.require(&Grant::Group(group.into()))?;
-        // No client can register an id with a colon.
-        let (id, group) = (format!("via:{}:{user}", self.running.spec.name), Name::from(group));
-        check_label("a user", user).and_then(|()| check_label("the id of a user's agent", &id))?;
-        let register = self.in_pipeline(limits::NAME_BYTES, move |host, _, link| {
+        let (user, group) = (user.to_owned(), Name::from(group));
+        let register = self.in_pipeline(user.len(), move |host, _, link| {
             let access = host.directory().access();
+            let group = if group.is_empty() { access.default_group.clone() } else { group };
+            link.running.require(&Grant::Group(group.to_string()))?;
             if access.group(&group).is_none() && access.default_group != group {
                 return Err(Refusal::not_found(format!("the network has no group {group:?}")));
             }
-            host.transact(|host| host.stand_in(&id, group, &link.running.source))
+            host.transact(|host| host.agent_of_mod(&link.running, &user, group))
         });
         let caller = register.await?;
         (self.agent, self.represents) = (Some(Carried::of(&caller)), true);

@@ -2,12 +2,14 @@
 //! can come between a job's cancellation and its fence.
 
 use std::ops::ControlFlow;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::Result;
 use foldhash::HashMap;
+use futures_util::FutureExt;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -18,7 +20,7 @@ use crate::gateway::Host;
 use crate::gateway::commit::keys::StateId;
 use crate::gateway::commit::{self, keys};
 use crate::gateway::mods::{Level, RunningMod};
-use crate::gateway::ports::{Direction, KeyRange};
+use crate::gateway::ports::{Direction, Fault, KeyRange};
 
 /// Jobs give way to the threads that serve events.
 const NICENESS: i32 = 10;
@@ -182,7 +184,9 @@ async fn run_to_end(link: &JobLink) -> Result<(), Refusal> {
     let Some(run) = link.in_pipeline(0, |host, slot, link| host.begin_job(slot, link.key())).await? else {
         return Ok(());
     };
-    let outcome = match running.program.run_job(link.clone(), run).await {
+    // A job that the host's own code broke down in must still end.
+    let result = AssertUnwindSafe(running.program.run_job(link.clone(), run)).catch_unwind().await;
+    let outcome = match result.unwrap_or_else(|_| Err(Fault::Crash { detail: "the server panicked".into() })) {
         Ok(Ok(output)) => Outcome::Done { output },
         Ok(Err(refusal)) => {
             running.log(Level::Warn, &format!("its job {key:?} failed: {refusal}"));

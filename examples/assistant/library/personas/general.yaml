@@ -1,0 +1,3 @@
+id: general
+name: General
+default: true
