@@ -10,6 +10,7 @@
 
 pub mod cli;
 pub mod config;
+mod console;
 mod crypto;
 mod env;
 pub mod event;

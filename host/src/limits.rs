@@ -120,8 +120,14 @@ pub const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 
 // Past these, the oldest are forgotten.
 pub const MCP_SESSIONS: usize = 10_000;
+pub const CONSOLE_SESSIONS: usize = 10_000;
 pub const A2A_TASKS: usize = 1_000;
 pub const A2A_TASK_BYTES: usize = 32 * MIB;
+
+// The console.
+pub const SIGN_IN_LINK_TIME: Duration = Duration::from_secs(60 * 60);
+pub const CONSOLE_SESSION_TIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+pub const FORM_FIELDS: usize = 1_000;
 
 pub const CONFIG_FILE_BYTES: u64 = 4 * MIB as u64;
 /// Of the network's settings as a whole, a mod's config included.

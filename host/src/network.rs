@@ -169,6 +169,10 @@ impl Network {
         let until_stopped = || service.stopping.clone();
         tasks.spawn(until_stopped().run_until_cancelled_owned(beat(Arc::clone(&service))));
         tasks.spawn(until_stopped().run_until_cancelled_owned(loaded.gateway.clone().keep_up()));
+        tasks.spawn(
+            until_stopped()
+                .run_until_cancelled_owned(Arc::clone(&service.console).keep_history(loaded.gateway.clone())),
+        );
         if self.watches {
             tasks.spawn(until_stopped().run_until_cancelled_owned(admin::watch(Arc::clone(&service))));
         }
@@ -271,6 +275,11 @@ impl Running {
     /// Applies what has changed in the file, as one change.
     pub async fn reload(&self) -> Result<()> {
         Ok(self.service.reload(Progress::default()).await.map(drop)?)
+    }
+
+    /// An address that signs the operator in to the web console, once.
+    pub fn console_link(&self) -> Option<String> {
+        self.service.console_link()
     }
 
     pub fn data_folder(&self) -> &DataFolder {

@@ -39,6 +39,14 @@ impl<'a> Shapes<'a> {
             .or(self.keyword("additionalProperties"))
     }
 
+    /// The values that it lists by name.
+    pub fn constants(&self) -> impl Iterator<Item = &'a Value> {
+        let listed = |shape: &&'a Value| {
+            shape.get("enum").and_then(Value::as_array).into_iter().flatten().chain(shape.get("const"))
+        };
+        self.0.iter().flat_map(listed).filter(|value| !value.is_null())
+    }
+
     pub fn allows(&self, kind: &str) -> bool {
         let mut types = self.0.iter().filter_map(|shape| shape.get("type"));
         types.any(|types| types == kind || types.as_array().is_some_and(|types| types.iter().any(|each| each == kind)))

@@ -43,6 +43,8 @@ enum Command {
     Types(types::Types),
     /// Show a running network's health and mods
     Status(status::Plain),
+    /// Print a link that signs the operator in to the web console, once
+    Console(status::Plain),
     /// Write, load, compare, roll back and look into mods
     Mod(mods::Mods),
     /// Apply what has changed in network.yaml and the .wasm files that it names
@@ -82,6 +84,7 @@ pub fn main() -> ExitCode {
         Command::Chat(command) => (false, command.execute()),
         Command::Types(command) => (false, command.execute()),
         Command::Status(command) => (command.output.json, command.status()),
+        Command::Console(command) => (command.output.json, command.console()),
         Command::Mod(command) => (command.output.json, command.execute()),
         Command::Reload(command) => (command.output.json, command.reload()),
         Command::Trace(command) => (command.output.json, command.execute()),

@@ -8,7 +8,7 @@ use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-use crate::{Network, Summary, limits};
+use crate::{Network, Running, Summary, limits};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -58,9 +58,8 @@ impl Run {
                 [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
             let (mut interrupt, mut terminate, mut hangup) = (interrupt?, terminate?, hangup?);
             let running = network.watch(self.watch).start().await?;
-            let (summary, folder) = (running.summary(), running.data_folder());
-            summary.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-            print(&summary, "is running", Some(&format!("{} ({})", folder.path().display(), folder.engine())));
+            running.summary().warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            print_running(&running, "is running");
             loop {
                 tokio::select! {
                     // A refusal is logged, and the network goes on as it was.
@@ -84,7 +83,7 @@ impl Check {
     pub fn execute(self) -> Result<()> {
         let summary = runtime(LogFormat::Text)?.block_on(Network::from_file(self.file)?.check())?;
         summary.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-        print(&summary, "is valid", None);
+        print(&summary, "is valid", Vec::new());
         Ok(())
     }
 }
@@ -101,13 +100,19 @@ fn runtime(format: LogFormat) -> Result<Runtime> {
     Ok(tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?)
 }
 
-pub fn print(summary: &Summary, state: &str, data: Option<&str>) {
+pub fn print_running(running: &Running, state: &str) {
+    let data = format!("{} ({})", running.data_folder().path().display(), running.data_folder().engine());
+    let console = running.console_link().map(|link| ("console".into(), link));
+    print(&running.summary(), state, [("data".into(), data)].into_iter().chain(console).collect());
+}
+
+fn print(summary: &Summary, state: &str, further: Vec<(String, String)>) {
     let listeners = summary.listeners.iter().map(|(kind, url)| (kind.to_string(), url.clone()));
     let mods = summary.mods.iter().map(|(name, version)| ("mod".into(), format!("{name} {version}")));
     let shown = |each: char| if each.is_control() { each.escape_debug().to_string() } else { each.to_string() };
     let name: String = summary.name.chars().map(shown).collect();
     let mut text = format!("The network \"{name}\" {state}.\n");
-    for (label, value) in listeners.chain(mods).chain(data.map(|data| ("data".into(), data.into()))) {
+    for (label, value) in listeners.chain(mods).chain(further) {
         text += &format!("  {label:<10}{value}\n");
     }
     // A closed standard output is no reason to stop serving.

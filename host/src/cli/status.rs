@@ -33,6 +33,10 @@ impl Plain {
         Ok(())
     }
 
+    pub fn console(self) -> Result<()> {
+        self.output.print(&self.server.connect()?.work("/admin/console", &[])?, |link| text(&link["url"]))
+    }
+
     pub fn reload(self) -> Result<()> {
         self.output.print(&self.server.connect()?.work("/admin/reload", &[])?, readable_change)
     }

@@ -54,8 +54,20 @@ impl Gateway {
                 "the log has no event {id:?}; it keeps none that was refused, unsaved, only a read, or past retention"
             ))
         })?;
+        self.trace_from(first)
+    }
 
-        let after = first.event.seq;
+    pub fn logged(&self, seq: Seq) -> Result<Record, Refusal> {
+        let found = (1..=self.head()).contains(&seq).then(|| log::find(&*self.shared.ports.store, seq)).transpose();
+        found
+            .map_err(Refusal::storage)?
+            .flatten()
+            .ok_or_else(|| Refusal::not_found(format!("the log has no event #{seq}")))
+    }
+
+    /// It blocks for as long as the event is old.
+    pub fn trace_from(&self, first: Record) -> Result<Trace, Refusal> {
+        let (store, after) = (&*self.shared.ports.store, first.event.seq);
         let (mut causes, mut events) = (HashSet::from_iter([after]), vec![Traced::from(first)]);
         // A timer may fire long after its cause, so the whole rest of the log is read.
         let read = log::read(store, after, self.head(), |records| {

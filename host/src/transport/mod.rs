@@ -15,13 +15,16 @@ use std::time::Instant;
 
 use anyhow::Result;
 use axum::Router;
+pub use commands::run_or_send;
 use http::Site;
+pub use openagents::health::redacted;
 use parking_lot::Mutex;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::config::{Config, Listener, TransportKind};
+use crate::console::{self, Console};
 use crate::event::{self, Name};
 use crate::gateway::Gateway;
 use crate::gateway::identity::Digest;
@@ -38,6 +41,7 @@ pub struct Service {
     pub stopping: CancellationToken,
     /// Connections, and whatever else a stop waits for.
     pub tasks: TaskTracker,
+    pub console: Arc<Console>,
     data_dir: PathBuf,
     admin_token: Digest,
     /// A reload reads the certificates again.
@@ -63,6 +67,7 @@ impl Service {
         Ok(Self {
             readme: config.path.as_ref().and_then(|_| std::fs::read_to_string(config.folder.join("README.md")).ok()),
             tls: Mutex::new(read_certificates(&listeners)?),
+            console: Arc::default(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             run_id: event::new_uuid(),
@@ -74,6 +79,17 @@ impl Service {
             data_dir,
             admin_token,
         })
+    }
+
+    pub fn is_admin_token(&self, token: &str) -> bool {
+        Digest::of(token) == self.admin_token
+    }
+
+    /// An address that signs the operator in to the console, once.
+    pub fn console_link(&self) -> Option<String> {
+        let url = self.listeners.iter().find(|listener| listener.kind == TransportKind::Http)?.url()?;
+        // A browser cannot open the address that stands for all of them.
+        Some(url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:") + &self.console.sign_in_path())
     }
 
     /// The profile's, or else the one beside `network.yaml`.
@@ -103,7 +119,10 @@ pub fn read_certificates(listeners: &[Listener]) -> Result<Certificates> {
 pub fn routes(site: &Arc<Site>) -> Router<Arc<Site>> {
     let listener = &site.listener;
     let (own, a2a_prefix) = match listener.kind {
-        TransportKind::Http => (openagents::routes().merge(v1::routes()).merge(admin::routes(site)), "/a2a"),
+        TransportKind::Http => (
+            openagents::routes().merge(v1::routes()).merge(admin::routes(site)).merge(console::routes(&site.console)),
+            "/a2a",
+        ),
         TransportKind::Websocket => (v1::routes(), ""),
         TransportKind::Grpc => (openagents::grpc::routes(site), ""),
         _ => (Router::new(), ""),

@@ -51,9 +51,8 @@ async fn develop(project: &Project, port: Option<u16>) -> Result<()> {
         }
         sources.changed().await;
     };
-    let summary = running.summary();
-    summary.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-    run::print(&summary, "is running on scratch data", Some(&running.data_folder().path().display().to_string()));
+    running.summary().warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    run::print_running(&running, "is running on scratch data");
     tokio::try_join!(show(running.gateway(), &events, &project.root), swap_on_save(project, &running, sources))
         .map(drop)
 }

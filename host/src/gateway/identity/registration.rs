@@ -45,18 +45,21 @@ impl Registration {
 pub enum StandIn {
     Mcp,
     A2a,
+    /// The operator, on the pages for people.
+    Console,
 }
 
 impl StandIn {
-    fn id(self) -> &'static str {
+    pub fn id(self) -> &'static str {
         match self {
             Self::Mcp => "mcp_client",
             Self::A2a => "a2a_client",
+            Self::Console => "console:operator",
         }
     }
 
     fn transport(self) -> &'static str {
-        self.id().trim_end_matches("_client")
+        self.id().split(['_', ':']).next().unwrap_or_default()
     }
 }
 
@@ -85,6 +88,20 @@ impl Gateway {
             register(host, registration, group, timeout)
         })
         .await
+    }
+
+    /// For a password as a person types it.
+    pub async fn register_by_password(
+        &self,
+        registration: Registration,
+        password: Option<&str>,
+    ) -> Result<Registered, Refusal> {
+        let credential = password.filter(|password| !password.is_empty()).map(Digest::of_password);
+        // OpenAgents makes such an agent a guest, which then fails in puzzling ways.
+        if credential.is_some_and(|credential| self.directory().access().group_with(credential).is_none()) {
+            return Err(Refusal::unauthenticated("no group has this password"));
+        }
+        self.register(Registration { credential, ..registration }).await
     }
 
     /// An id without a password can be taken over, but not from under an agent that is still there.

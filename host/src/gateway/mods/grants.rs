@@ -127,24 +127,33 @@ impl Reach {
 
     /// What to add to the mod's entry, if this is not granted.
     pub fn remedy(&self, wanted: &Grant) -> Option<String> {
-        let (is_granted, addition) = match wanted {
-            Grant::ShowSource => (self.show_source, "show_source: true".into()),
-            Grant::ActAsSender => (self.act_as_sender, "act_as_sender: true".into()),
-            Grant::Group(name) => {
-                (self.groups.iter().any(|each| each == name || each == "*"), format!("groups: [{name:?}]"))
-            }
+        let is_granted = match wanted {
+            Grant::ShowSource => self.show_source,
+            Grant::ActAsSender => self.act_as_sender,
+            Grant::Group(name) => self.groups.iter().any(|each| each == name || each == "*"),
             Grant::Host(host) => match Endpoint::parse(host) {
-                Ok(endpoint) => (self.hosts.covers(&endpoint), format!("hosts: [\"{endpoint}\"]")),
+                Ok(endpoint) => self.hosts.covers(&endpoint),
                 Err(problem) => return Some(format!("it wants a host, but {problem}")),
             },
-            Grant::Folder(name) => (self.folders.contains_key(name), format!("folders: {{{name}: PATH}}")),
-            Grant::Command(name) => {
-                (self.commands.contains_key(name), format!("commands: {{{name}: {{run: [PROGRAM]}}}}"))
-            }
+            Grant::Folder(name) => self.folders.contains_key(name),
+            Grant::Command(name) => self.commands.contains_key(name),
         };
-        (!is_granted).then(|| {
-            format!("it needs `grants: {{{addition}}}` in its entry in network.yaml, or `--grant '{addition}'`")
-        })
+        let addition = (!is_granted).then(|| addition_for(wanted))?;
+        Some(format!("it needs `grants: {{{addition}}}` in its entry in network.yaml, or `--grant '{addition}'`"))
+    }
+}
+
+/// The YAML that grants it.
+pub fn addition_for(grant: &Grant) -> String {
+    match grant {
+        Grant::ShowSource => "show_source: true".into(),
+        Grant::ActAsSender => "act_as_sender: true".into(),
+        Grant::Group(name) => format!("groups: [{name:?}]"),
+        Grant::Host(host) => {
+            format!("hosts: [\"{}\"]", Endpoint::parse(host).map_or("HOST".into(), |endpoint| endpoint.to_string()))
+        }
+        Grant::Folder(name) => format!("folders: {{{name}: PATH}}"),
+        Grant::Command(name) => format!("commands: {{{name}: {{run: [PROGRAM]}}}}"),
     }
 }
 

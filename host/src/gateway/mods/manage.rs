@@ -1,11 +1,14 @@
 //! What an operator does to one mod. None of it deletes state.
 
+use std::sync::Arc;
+
 use serde_json::{Map, Value};
 
 use super::reconfigure::{Applied, Preparation, cannot_load, problems_of};
 use super::{Component, Grants, Limits, ModSpec, canonical_name};
 use crate::event::{Name, Refusal, is_same_mod};
 use crate::gateway::identity::Digest;
+use crate::gateway::ports::Program;
 use crate::gateway::settings::StoredSettings;
 use crate::gateway::{Gateway, Progress};
 
@@ -84,6 +87,16 @@ impl Gateway {
         .await
     }
 
+    /// By this many places, or as far as it can go.
+    pub async fn move_mod(&self, name: &str, by: isize) -> Result<Applied<Name>, Refusal> {
+        self.edit_mod(name, Progress::default(), move |settings, at| {
+            let spec = settings.live.mods.remove(at);
+            settings.live.mods.insert(at.saturating_add_signed(by).min(settings.live.mods.len()), spec);
+            Ok(())
+        })
+        .await
+    }
+
     /// Goes back to the version before. Doing it again goes further back.
     pub async fn roll_back_mod(&self, name: &str, progress: Progress) -> Result<Applied<Name>, Refusal> {
         self.edit_mod(name, progress, |settings, at| {
@@ -114,26 +127,33 @@ impl Gateway {
     }
 
     async fn name_for(&self, upgrade: &Upgrade, progress: &Progress) -> Result<Name, Refusal> {
+        match (&upgrade.name, &upgrade.wasm) {
+            (Some(name), _) => canonical_name(name, &*self.shared.ports.sandbox),
+            (None, None) => Err(Refusal::invalid("a mod needs a component or the name of a built-in one")),
+            (None, Some(wasm)) => {
+                progress.report("compiling");
+                self.identify(wasm.clone()).await.map(|(name, _)| name)
+            }
+        }
+    }
+
+    /// Compiles a component, and gives the name that it would be loaded under.
+    pub async fn identify(&self, wasm: Vec<u8>) -> Result<(Name, Arc<dyn Program>), Refusal> {
         let sandbox = self.shared.ports.sandbox.clone();
-        let wasm = match (&upgrade.name, &upgrade.wasm) {
-            (Some(name), _) => return canonical_name(name, &*sandbox),
-            (None, None) => return Err(Refusal::invalid("a mod needs a component or the name of a built-in one")),
-            (None, Some(wasm)) => wasm.clone(),
-        };
-        progress.report("compiling");
         let compiled = tokio::task::spawn_blocking(move || sandbox.compile(&wasm)).await.map_err(Refusal::storage)?;
         let program = compiled.map_err(|error| Refusal::invalid(cannot_load("in that file", &problems_of(&error))))?;
         // The network may know the same mod by a longer name, such as my_mods.tracker for tracker.
         let (own_name, lineup) = (&program.manifest().name, self.lineup());
         let mut namesakes = lineup.mods.iter().filter(|running| running.manifest().name == *own_name);
-        match (lineup.find(own_name).or_else(|| namesakes.next()), namesakes.next()) {
+        let name = match (lineup.find(own_name).or_else(|| namesakes.next()), namesakes.next()) {
             (Some(running), _) if running.spec.name == own_name => Ok(running.spec.name.clone()),
             (Some(running), None) => Ok(running.spec.name.clone()),
             (Some(_), Some(_)) => {
                 Err(Refusal::conflict(format!("several running mods are builds of {own_name}; give a name")))
             }
             (None, _) => canonical_name(own_name, &*self.shared.ports.sandbox),
-        }
+        };
+        Ok((name?, Arc::clone(&program)))
     }
 }
 

@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 pub use components::read_component;
 pub use diff::Diff;
-pub use grants::{CommandGrant, Grants, Reach};
+pub use grants::{CommandGrant, Grants, Reach, addition_for};
 pub use history::Seat;
 pub use hosts::{Endpoint, Hosts};
 pub use manage::{Upgrade, position};

@@ -18,6 +18,7 @@ use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::{get, post};
 use futures_util::stream;
+pub use mods::compare;
 pub use reload::watch;
 use serde_json::{Value, json};
 
@@ -25,7 +26,6 @@ use super::http::{Problem, Site, State, json};
 use super::v1::bearer;
 use crate::event::{Refusal, bare_agent_id};
 use crate::gateway::Progress;
-use crate::gateway::identity::Digest;
 
 /// Asking for this gets lines of `{"progress"}`, and then one of `{"result"}` or `{"error"}`.
 pub const WITH_PROGRESS: &str = "application/x-ndjson";
@@ -47,6 +47,7 @@ pub fn routes(site: &Arc<Site>) -> Router<Arc<Site>> {
         .route("/admin/mods/{name}/state", get(mods::state))
         .route("/admin/agents/{name}/release", post(release))
         .route("/admin/events/{name}/trace", post(trace))
+        .route("/admin/console", post(console_link))
         .route("/admin/reload", post(reload::route))
         .route("/admin/backup", get(backup::download))
         .route("/metrics", get(metrics::render))
@@ -56,7 +57,7 @@ pub fn routes(site: &Arc<Site>) -> Router<Arc<Site>> {
 
 async fn require_token(site: State, request: Request, next: Next) -> Result<Response, Refusal> {
     match bearer(request.headers())? {
-        Some(token) if Digest::of(token) == site.admin_token => Ok(next.run(request).await),
+        Some(token) if site.is_admin_token(token) => Ok(next.run(request).await),
         _ => Err(Refusal::unauthenticated(
             "this needs `Authorization: Bearer TOKEN`, with the token in the data folder's admin.token",
         )),
@@ -67,6 +68,12 @@ type Named = Result<Path<String>, PathRejection>;
 
 fn name(path: Named) -> Result<String, Refusal> {
     path.map(|Path(name)| name).map_err(|rejection| Refusal::invalid(rejection.body_text()))
+}
+
+async fn console_link(site: State, headers: HeaderMap) -> Result<Response, Refusal> {
+    let link =
+        site.console_link().ok_or_else(|| Refusal::not_found("the network has no http transport, so no console"))?;
+    long_work(&headers, async move |_| Ok(json!({ "url": link }))).await
 }
 
 async fn release(site: State, path: Named, headers: HeaderMap) -> Result<Response, Refusal> {

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::{Named, long_work, status};
 use crate::event::{Name, Refusal, parse_json};
-use crate::gateway::Gateway;
 use crate::gateway::mods::{Applied, Upgrade};
 use crate::gateway::ports::Ports;
+use crate::gateway::{Gateway, Progress};
 use crate::limits;
 use crate::store::{FileFolder, MemoryStore};
 use crate::transport::http::{Site, State, json};
@@ -59,7 +59,7 @@ fn changed(gateway: &Gateway, applied: &Applied<Name>) -> Result<Value, Refusal>
     let mut result = status::describe_change(applied);
     result["mod"] =
         status::mods(gateway)?.into_iter().find(|described| described["name"] == applied.value.as_str()).into();
-    tracing::info!("an operator's change to {}: {}", applied.value, result["changes"]);
+    status::log_change(applied);
     Ok(result)
 }
 
@@ -113,7 +113,18 @@ pub async fn purge(site: State, path: Named, headers: HeaderMap) -> Result<Respo
 
 pub async fn diff(site: State, path: Named, request: Request) -> Result<Response, Refusal> {
     let (upgrade, events, headers) = read_upgrade(&site, request).await?;
-    let (name, events) = (site.gateway.mod_name(&super::name(path)?)?, events.unwrap_or(DEFAULT_DIFF_EVENTS));
+    let name = site.gateway.mod_name(&super::name(path)?)?;
+    long_work(&headers, async move |progress| compare(&site, &name, upgrade, events, progress).await).await
+}
+
+pub async fn compare(
+    site: &Site,
+    name: &str,
+    upgrade: Upgrade,
+    events: Option<u64>,
+    progress: Progress,
+) -> Result<Value, Refusal> {
+    let events = events.unwrap_or(DEFAULT_DIFF_EVENTS);
     if !(1..=limits::DIFF_EVENTS).contains(&events) {
         return Err(Refusal::invalid(format!("events: must be from 1 to {}", limits::DIFF_EVENTS)));
     }
@@ -127,12 +138,8 @@ pub async fn diff(site: State, path: Named, request: Request) -> Result<Response
             sandbox: Arc::clone(&site.sandbox),
         })
     };
-    let scratch: [Result<Ports, Refusal>; 2] = ["live", "candidate"].map(scratch);
-    let compare = async move |progress| {
-        let ([live, candidate], _folder) = (scratch, folder);
-        Ok(json!(site.gateway.diff_mod(&name, upgrade, events, [live?, candidate?], progress).await?))
-    };
-    long_work(&headers, compare).await
+    let [live, candidate]: [Result<Ports, Refusal>; 2] = ["live", "candidate"].map(scratch);
+    Ok(json!(site.gateway.diff_mod(name, upgrade, events, [live?, candidate?], progress).await?))
 }
 
 pub async fn logs(site: State, path: Named, uri: Uri) -> Result<Response, Refusal> {

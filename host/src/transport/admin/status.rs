@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::{Value, json};
 
-use crate::event::{self, Refusal};
+use crate::event::{self, Name, Refusal};
 use crate::gateway::Gateway;
 use crate::gateway::mods::{Applied, ModSpec};
 use crate::gateway::settings::StoredSettings;
@@ -116,4 +116,8 @@ pub fn describe_change<T>(applied: &Applied<T>) -> Value {
     ];
     changes.extend(others.into_iter().filter(|(_, differs)| *differs).map(|(part, _)| format!("changed {part}")));
     json!({ "changes": changes, "pause_ms": applied.pause.as_secs_f64() * 1e3, "backfilled_events": applied.backfilled_events })
+}
+
+pub fn log_change(applied: &Applied<Name>) {
+    tracing::info!("an operator's change to {}: {}", applied.value, describe_change(applied)["changes"]);
 }

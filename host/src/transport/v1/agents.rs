@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{Json, Name, Refusal, Seq, parse_json};
-use crate::gateway::identity::{Digest, Registration};
+use crate::gateway::identity::Registration;
 use crate::transport::http::{State, json};
 
 #[derive(Deserialize, JsonSchema)]
@@ -33,18 +33,12 @@ pub struct RegisteredAgent<'a> {
 
 pub async fn register(site: State, body: Body) -> Result<Response, Refusal> {
     let request: NewAgent = parse_json(&site.read_body(body).await?)?;
-    let credential = request.password.as_deref().filter(|password| !password.is_empty()).map(Digest::of_password);
-    // OpenAgents makes such an agent a guest, which then fails in puzzling ways.
-    if credential.is_some_and(|credential| site.gateway.directory().access().group_with(credential).is_none()) {
-        return Err(Refusal::unauthenticated("no group has this password"));
-    }
     let registration = Registration {
         metadata: request.metadata.unwrap_or_default(),
         group: request.group.map(Name::from),
-        credential,
         ..Registration::new(&request.agent_id)
     };
-    let registered = site.gateway.register(registration).await?;
+    let registered = site.gateway.register_by_password(registration, request.password.as_deref()).await?;
     let agent = &registered.caller;
     let reply =
         RegisteredAgent { agent_id: &agent.id, secret: &registered.secret, group: &agent.group, after: agent.since };

@@ -15,7 +15,7 @@ use axum::Router;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::routing::{any, delete, get, post};
 use serde::de::DeserializeOwned;
-pub use wire::{NewEvent, event_json};
+pub use wire::{NewEvent, event_json, selector};
 
 use super::http::{Site, State, json};
 use crate::event::Refusal;
