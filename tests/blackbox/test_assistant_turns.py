@@ -139,7 +139,7 @@ def test_input_joins_a_running_turn_or_waits_and_other_conversations_go_on(netwo
     assert (joined["turnId"], joined["joined"], queued["joined"]) == (first["turnId"], True, False)
     assert user.chat("elsewhere", conversation="other")["text"] == "echo: elsewhere" and kinds(user.news(queued)) == ["turn.queued"]
     gate.opened.set()
-    assert (user.ending(first)["text"], user.ending(queued)["text"]) == ("echo: two", "echo: three")
+    assert (user.ending(first)["text"], user.ending(queued)["text"]) == ("first\n\necho: two", "echo: three")
     assert kinds(user.news(first)) == ["turn.queued", "turn.start", "turn.input_queued", "turn.input_drained", "turn.done"]
     assert model.said() == ["one", "first", "two", "echo: two", "three"]
     assert [each["conversation"] for each in user.rest("GET", "conversations")["conversations"]] == ["default", "other"]
@@ -199,10 +199,10 @@ def test_a_turn_whose_user_leaves_runs_no_more_tools(network, model):
     user.submit("one")
     gate.wait()
     user.http.delete(f"{network.url}/v1/agents/me")
-    gate.opened.set()
     back = User(network, agent_id="leaver")
-    wait_until(lambda: back.rest("GET", "conversations/default")["active_turn_id"] is None)
-    assert back.rest("GET", "facts") == {"facts": []}
+    queued = back.submit("two", queue=True)
+    gate.opened.set()
+    assert back.ending(queued)["text"] == "echo: two" and back.rest("GET", "facts") == {"facts": []}
 
 
 def test_a_mention_and_a_direct_message_are_answered_where_they_came_from(network, model):

@@ -47,6 +47,12 @@ def sent(service, count):
     return wait_until(lambda: len(service.sent) >= count and service.sent, timeout=20)
 
 
+def wait_for_outbox(network, name):
+    """A crash before a delivery is recorded repeats it."""
+    user = User(network)
+    wait_until(lambda: user.send(f"{name}.status")["data"]["last_outbound_at"])
+
+
 def test_telegram_answers_listed_users_with_their_own_rights_and_in_groups_only_when_addressed(on_telegram, model):
     service, network = on_telegram
     service.write(666, "a stranger")
@@ -78,7 +84,7 @@ def test_telegram_splits_a_long_reply_keeps_to_the_limits_and_loses_none_of_it_i
 def test_telegram_reconnects_and_takes_an_update_that_comes_twice_once(on_telegram, model):
     service, network = on_telegram
     updates = service.write(42, "one")
-    sent(service, 1)
+    wait_for_outbox(network, "telegram")
     network.kill()
     service.updates, service.trouble["getUpdates"] = updates, [None, (409, {"description": "Conflict"})]
     service.write(43, "two")
@@ -92,14 +98,31 @@ def test_telegram_reconnects_and_takes_an_update_that_comes_twice_once(on_telegr
 
 def test_nobody_writes_to_anothers_chat_but_an_admin(on_telegram, model):
     service, network = on_telegram
-    model.script = [[call("telegram_send", chat_id="43", message="to another"), call("telegram_send", chat_id="42", message="to me")], ""]
+    model.script = [[call("telegram_send", chat_id="43", message="to another"), call("telegram_send", chat_id="42", message="to me")], " "]
     service.write(42, "send them")
-    sent(service, 1)
-    wait_until(lambda: len(model.asked) == 2)
+    sent(service, 2)
     assert User(network).chat("forged", reply_to={"chat": "43"})["type"] == "turn.done"
     assert User(network, "developer").try_send("telegram.send", {"chat_id": "43", "message": "spam"}).status_code == 403
     User(network, "admin").send("telegram.send", {"chat_id": "43", "message": "from an admin"})
-    assert [(each["chat_id"], each["text"]) for each in sent(service, 2)] == [("42", "to me"), ("43", "from an admin")]
+    assert [(each["chat_id"], each["text"]) for each in sent(service, 3)] == [("42", "to me"), ("42", "Done, with nothing to add."), ("43", "from an admin")]
+
+
+@pytest.mark.parametrize("change", ["removed", "demoted", "unloaded", "kicked"])
+def test_a_user_loses_its_agent_with_its_place_in_the_config(on_telegram, model, change):
+    service, network = on_telegram
+    service.write(42, "one")
+    service.write(43, "two")
+    sent(service, 2)
+    assistant_entry, bridge = network.settings["mods"]
+    if change == "kicked":
+        User(network, "admin").send("system.kick_agent", {"target_agent_id": "via:telegram:42"})
+        service.write(42, "three")
+        assert "was kicked" in sent(service, 3)[2]["text"]
+    else:
+        bridge["config"]["users"] = {43: None} | ({42: None} if change == "demoted" else {})
+        network.write_config(mods=[assistant_entry] + [bridge] * (change != "unloaded"))
+        network.restart()
+    assert [agent for agent in network.health()["agents"] if agent.startswith("via:")] == ["via:telegram:43"] * (change != "unloaded")
 
 
 def test_a_wrong_token_stops_a_bridge_without_showing_and_check_connects_to_nothing(bridged):
@@ -132,7 +155,7 @@ def test_discord_answers_listed_users_and_mentions_pings_nobody_and_keeps_to_the
 def test_discord_resumes_and_misses_nothing(on_discord, model, trouble):
     service, network = on_discord
     service.write("42", "before")
-    sent(service, 1)
+    wait_for_outbox(network, "discord")
     if trouble == "asked":
         service.tell({"op": 7})
     elif trouble == "silent":

@@ -91,9 +91,15 @@ def problem_with(request):
     if request.get("tools") == [] or len(functions) > 128:
         return "tools must have from 1 to 128 items"
     for function in functions:
-        if not re.fullmatch(r"[\w-]{1,64}", function["name"]) or function["parameters"]["type"] != "object":
+        if not re.fullmatch(r"[\w-]{1,64}", function["name"]) or function["parameters"]["type"] != "object" or lacks_items(function["parameters"]):
             return f"invalid function {function['name']}"
     return "each call must be followed by a tool message" if unanswered else None
+
+
+def lacks_items(schema):
+    if isinstance(schema, list):
+        return any(map(lacks_items, schema))
+    return isinstance(schema, dict) and (("array" in schema.get("type", "") and "items" not in schema) or lacks_items(list(schema.values())))
 
 
 def as_chat(request):

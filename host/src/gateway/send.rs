@@ -94,7 +94,7 @@ impl Gateway {
         let (weight, caller, name) =
             (Weight { events: 1, bytes: input.as_str().len() }, caller.clone(), name.to_owned());
         self.shared.outcome(
-            self.run(weight, move |host| host.call_entry(&caller, owner.as_deref(), &name, &input)).await?,
+            self.run(weight, move |host| host.call_entry(None, &caller, owner.as_deref(), &name, &input)).await?,
             &mut 0,
         )
     }

@@ -89,6 +89,15 @@ impl directory::Host for Guest {
         Ok(host.sender().map(|(id, group, metadata)| agent(host, id, group, metadata)))
     }
 
+    fn acting_mod(&mut self) -> Result<Option<directory::Intermediary>> {
+        use directory::Intermediary::{AnotherMod, ThisMod};
+        Ok(self.host()?.is_acting_mod().map(|is_this| if is_this { ThisMod } else { AnotherMod }))
+    }
+
+    fn dismiss(&mut self, user: String) -> Result<()> {
+        self.host().map(|host| host.dismiss(&user))
+    }
+
     fn find_agent(&mut self, id: String) -> Result<Option<directory::Agent>> {
         let host = self.host()?;
         Ok(host

@@ -15,10 +15,13 @@ use crate::turns::{self, Turn};
 
 const CONVERSATIONS: Table<(String, String), Conversation> = Table::new("conversation");
 const COUNTS: Table<String, u64> = Table::new("conversation_count");
+/// Of all of a user's histories.
+const BYTES: Table<String, u64> = Table::new("history_bytes");
 const MESSAGES: Table<(u64, u64), Message> = Table::new("message");
 const LAST_HISTORY: Cell<u64> = Cell::new("last_history");
 
 const MOST: Limit = Limit::of(1_000);
+const MOST_BYTES: u64 = 64 << 20;
 const NAME_LENGTH: Limit = Limit::of(300);
 const PAGE_SIZE: Limit = Limit::of(200);
 const PAGE_BYTES: usize = 4 << 20;
@@ -57,6 +60,7 @@ pub struct Conversation {
     /// The running one, and then those that wait.
     pub turns: Vec<Turn>,
     history: History,
+    bytes: u64,
     updated_at: u64,
 }
 
@@ -105,6 +109,7 @@ impl Conversation {
             persona: None,
             turns: Vec::new(),
             history: History { id: 0, length: 0 },
+            bytes: 0,
             updated_at: 0,
         })
     }
@@ -118,13 +123,33 @@ impl Conversation {
         CONVERSATIONS.put((self.user.key(), &self.name), self)
     }
 
+    /// Asked before a turn, which may then go past the limit.
+    pub fn check_room(&self) -> Result {
+        if BYTES.get(self.user.key())?.unwrap_or(0) >= MOST_BYTES {
+            return Err(Error::too_large(format!(
+                "your conversations hold {} MiB, which is the limit: reset or delete one",
+                MOST_BYTES >> 20
+            )));
+        }
+        Ok(())
+    }
+
+    fn set_bytes(&mut self, bytes: u64) -> Result {
+        let others = BYTES.get(self.user.key())?.unwrap_or(0).saturating_sub(std::mem::replace(&mut self.bytes, bytes));
+        BYTES.put(self.user.key(), &(others + bytes))
+    }
+
     pub fn append(&mut self, message: &Message) -> Result {
+        self.set_bytes(self.bytes + message.bytes() as u64)?;
         self.history.length += 1;
         MESSAGES.put((self.history.id, self.history.length - 1), message)
     }
 
     pub fn clear(&mut self) -> Result {
-        std::mem::replace(&mut self.history, History::new()?).sweep()
+        // The sweep comes first, since it is what makes room in a full store.
+        self.history.sweep()?;
+        self.history = History::new()?;
+        self.set_bytes(0)
     }
 
     /// The latest whole exchanges that come to about this size.
@@ -220,6 +245,7 @@ fn delete(_: &Assistant, user: &User, request: Named) -> Result<Deleted> {
     };
     turns::abort_all(&mut conversation, "deleted")?;
     conversation.history.sweep()?;
+    conversation.set_bytes(0)?;
     COUNTS.put(user.key(), &COUNTS.get(user.key())?.unwrap_or(1).saturating_sub(1))?;
     CONVERSATIONS.delete((user.key(), &conversation.name)).map(|()| Deleted { deleted: true })
 }

@@ -4,7 +4,7 @@
 use modhost_sdk::jobs::{Job, Kind};
 use modhost_sdk::json::{self, Any};
 use modhost_sdk::limit::Limit;
-use modhost_sdk::{Cell, Event, Manifest, Result, Target, Visibility, bare_agent_id, directory, emit};
+use modhost_sdk::{Cell, Error, Event, Manifest, Result, Target, Visibility, bare_agent_id, directory, emit};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -58,6 +58,9 @@ pub struct Send {
 }
 
 fn send(this: &Assistant, _: &Event, request: Send) -> Result<Submitted> {
+    if directory::acting_mod().is_some() {
+        return Err(Error::forbidden("a tool cannot start a turn"));
+    }
     Limit::of(1_000).check("reply_to", json::to_string(&request.reply_to)?.len() as u64)?;
     let input = Input {
         text: request.message,
@@ -136,7 +139,9 @@ fn agent() -> Result<Option<String>> {
 
 /// The source is the agent that sent it, unless a mod that the operator trusts to show sources has lied.
 fn take_in(this: &Assistant, event: &Event, said: &Said, conversation: String, origin: Origin) -> Result {
-    let Some(Ok(user)) = directory::find_agent(event.source()).map(|agent| this.admit(agent.into())) else {
+    // A turn that wrote to the assistant would get a new one, free of its own limits.
+    let sender = directory::find_agent(event.source()).filter(|_| directory::acting_mod().is_none());
+    let Some(Ok(user)) = sender.map(|agent| this.admit(agent.into())) else {
         return Ok(());
     };
     let input = Input {
@@ -164,15 +169,8 @@ struct Reply {
 }
 
 pub fn reply(ticket: &Ticket, origin: &Origin, ending: &Ending) -> Result {
-    let text = match (origin, ending) {
-        (Origin::Request | Origin::ReplyTo(_), _) | (_, Ending::Aborted { .. }) => return Ok(()),
-        (_, Ending::Done { text, .. }) => text.clone(),
-        // The cause is in the turn's event, which only the user sees.
-        (_, Ending::Failed { .. }) => "Sorry, I could not finish that.".into(),
-    };
-    if text.trim().is_empty() || !ticket.user.is_sender() {
-        return Ok(());
-    }
+    let is_awaited = !matches!(origin, Origin::Request | Origin::ReplyTo(_)) && ticket.user.is_sender();
+    let Some(text) = ending.reply().filter(|_| is_awaited) else { return Ok(()) };
     REPLY.start(
         &format!("reply {}", ticket.turn_id),
         &Reply { to: ticket.user.id.clone(), origin: origin.clone(), text },

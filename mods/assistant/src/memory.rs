@@ -15,9 +15,11 @@ const VALUES: Table<(String, String), String> = Table::new("value");
 /// So that listing keys reads no values.
 const KEYS: Table<(String, String), ()> = Table::new("key");
 
-/// Of each kind, for one user. They also bound the time that ranking takes.
+/// Of each kind, for one user.
 const MOST: Limit = Limit::of(1_000);
 const FACT_LENGTH: Limit = Limit::of(1_000);
+/// Of all of one user's facts. It bounds the time that ranking takes.
+const FACT_BYTES: Limit = Limit::of(100_000);
 const VALUE_LENGTH: Limit = Limit::of(20_000);
 const RECALLED: usize = 10;
 
@@ -106,11 +108,12 @@ pub fn keys(user: &User) -> Result<Vec<String>> {
 
 fn remember(_: &Assistant, user: &User, request: Remember) -> Result<Fact> {
     let (fact, known) = (FACT_LENGTH.trimmed("fact", &request.fact)?, facts(user)?);
-    let count = known.len() as u64;
+    let (count, bytes) = (known.len() as u64, known.iter().map(|each| each.fact.len()).sum::<usize>());
     if let Some(same) = known.into_iter().find(|each| each.fact == fact) {
         return Ok(same);
     }
     MOST.check("facts", count + 1)?;
+    FACT_BYTES.check("bytes in all facts", (bytes + fact.len()) as u64)?;
     let fact_id = LAST_FACT.increment()?;
     FACTS.put((user.key(), fact_id), &fact).map(|()| Fact { fact_id, fact })
 }

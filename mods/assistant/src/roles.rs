@@ -73,6 +73,9 @@ impl User {
 
 impl Assistant {
     pub fn user(&self) -> Result<User> {
+        if directory::acting_mod() == Some(directory::Intermediary::AnotherMod) {
+            return Err(Error::forbidden("the assistant keeps a user's data from other mods"));
+        }
         self.admit(directory::sending_agent()?.into())
     }
 

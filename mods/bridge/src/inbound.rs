@@ -1,8 +1,14 @@
-use modhost_sdk::{Emit, Level, Result, log};
+use std::time::{Duration, Instant};
+
+use modhost_sdk::jobs::Backoff;
+use modhost_sdk::{Emit, Level, RefusalKind, Result, log};
 use serde_json::{Value, json};
 
 use crate::outbox::{Address, SAY, Say};
 use crate::{Link, Service, event};
+
+/// With a refusal that may pass. It outlasts a mod's longest suspension.
+const PATIENCE: Duration = Duration::from_secs(330);
 
 /// A message that is for the bot: a direct one, or one in a group that mentions it.
 pub struct Inbound {
@@ -32,12 +38,17 @@ impl<S: Service + ?Sized> Link<'_, S> {
             text => ("assistant.message.send", None, json!({ "message": text, "reply_to": from })),
         };
         payload["conversation"] = conversation.into();
-        let request =
-            Emit::request(name, payload.to_string()).to("mod:assistant").id(format!("{} {message_id}", from.chat));
-        let sent = self
-            .job
-            .represent(&user, group.as_deref().unwrap_or_default())
-            .and_then(|_| self.job.send_as_agent::<Value>(request));
+        let send = || {
+            let request = Emit::request(name, payload.to_string()).to("mod:assistant");
+            self.job.represent(&user, group.as_deref().unwrap_or_default())?;
+            self.job.send_as_agent::<Value>(request.id(format!("{} {message_id}", from.chat)))
+        };
+        let (mut sent, mut backoff, began) =
+            (send(), Backoff::new(Duration::from_millis(500), Duration::from_secs(30)), Instant::now());
+        while sent.as_ref().is_err_and(|error| error.kind() == RefusalKind::Internal) && began.elapsed() < PATIENCE {
+            backoff.wait();
+            sent = send();
+        }
         self.note_inbound()?;
         match sent {
             Ok(_) => confirmation.map_or(Ok(()), |text| self.say(from, text)),

@@ -13,13 +13,15 @@ pub use inbound::Inbound;
 use modhost_sdk::grants::{self, Grant};
 use modhost_sdk::jobs::{Job, Kind};
 use modhost_sdk::json::Any;
-use modhost_sdk::{Error, Level, Load, Manifest, Mod, Result, log, now, timers};
+use modhost_sdk::{Cell, Error, Level, Load, Manifest, Mod, Result, directory, log, now, timers};
 pub use outbox::{Address, Part};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// Its output is why it has stopped for good.
 const CONNECT: Kind<(), String> = Kind::new("connect");
+/// As they were at the last load.
+const USERS: Cell<BTreeMap<String, Option<String>>> = Cell::new("users");
 const RESTART_MICROS: u64 = 60_000_000;
 
 /// A chat service.
@@ -134,6 +136,10 @@ impl<S: Service> Mod for Bridge<S> {
         }
         let hosts = config.api_url.as_deref().map_or([&[S::API_URL], S::FURTHER_HOSTS].concat(), |url| vec![url]);
         hosts.into_iter().try_for_each(|host| grants::require(Grant::Host(host.into())))?;
+        // Or what such a user has scheduled would go on with the old rights.
+        let changed = USERS.get()?.into_iter().flatten().filter(|(user, group)| config.users.get(user) != Some(group));
+        changed.for_each(|(user, _)| directory::dismiss(&user));
+        USERS.set(&config.users)?;
         timers::cancel("connect")?;
         status::change(|status| status.connected = false)?;
         CONNECT.start("connect", &()).map(|()| Self { config, service: PhantomData })

@@ -46,7 +46,7 @@ pub struct Say {
 
 #[derive(Deserialize, JsonSchema)]
 struct LastEvent {
-    text: Option<String>,
+    reply: Option<String>,
     reply_to: Option<serde_json::Value>,
 }
 
@@ -80,7 +80,7 @@ impl<S: Service> Bridge<S> {
         let Some(to) = last.reply_to.filter(|_| is_genuine).and_then(|to| Address::deserialize(to).ok()) else {
             return Ok(());
         };
-        queue::<S>(to, last.text.as_deref().unwrap_or("Sorry, I could not finish that.")).map(drop)
+        queue::<S>(to, &last.reply.unwrap_or_default()).map(drop)
     }
 
     fn send(&self, event: &Event, request: S::Send) -> Result<Queued> {

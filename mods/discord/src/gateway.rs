@@ -136,11 +136,13 @@ fn dispatch(link: &Link<Discord>, frame: &Value, session: &mut Option<Session>) 
         });
     }
     let Some(session) = session else { return Ok(()) };
+    let inbound = inbound(data, &session.bot).filter(|_| frame["t"] == "MESSAGE_CREATE");
+    // Before the position moves, so that a message which is not taken comes again.
+    let is_forwarded = inbound.map(|inbound| link.forward(inbound)).transpose()?.is_some();
     session.seq = frame["s"].as_u64().unwrap_or(session.seq);
     match frame["t"].as_str() {
         Some("READY" | "RESUMED") => link.keep_session(session).and_then(|()| link.note_connected()),
-        Some("MESSAGE_CREATE") => inbound(data, &session.bot)
-            .map_or(Ok(()), |inbound| link.forward(inbound).and_then(|()| link.keep_session(session))),
+        _ if is_forwarded => link.keep_session(session),
         _ => Ok(()),
     }
 }

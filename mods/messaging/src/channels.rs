@@ -28,13 +28,29 @@ pub enum Configured {
 }
 
 /// What each post changes, kept apart from what it does not.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(from = "BareCounts", into = "BareCounts")]
 struct Counts {
     /// Its key in `LISTINGS`. A channel that has only had replies has none, and does not exist yet.
     listing: Option<u64>,
     length: u64,
     posts: u64,
     threads: u64,
+}
+
+/// Without their names, which every post would read and write.
+type BareCounts = (Option<u64>, u64, u64, u64);
+
+impl From<BareCounts> for Counts {
+    fn from((listing, length, posts, threads): BareCounts) -> Self {
+        Self { listing, length, posts, threads }
+    }
+}
+
+impl From<Counts> for BareCounts {
+    fn from(Counts { listing, length, posts, threads }: Counts) -> Self {
+        (listing, length, posts, threads)
+    }
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -2,7 +2,7 @@
 
 use crate::bindings::modhost::gateway::directory;
 pub use crate::bindings::modhost::gateway::directory::{
-    Agent, agents, find_agent, group_members, is_member, members, sender,
+    Agent, Intermediary, acting_mod, agents, dismiss, find_agent, group_members, is_member, members, sender,
 };
 use crate::{Error, Result};
 

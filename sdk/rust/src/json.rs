@@ -71,8 +71,8 @@ pub fn to_string(value: &(impl Serialize + ?Sized)) -> Result<String> {
 pub fn set(object: &mut String, key: &'static str, value: &(impl Serialize + ?Sized)) -> Result {
     // Only an escape could spell the key in another way. Without either, adding it needs no parsing.
     let is_plain = key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    let may_have_key = memchr::memchr2_iter(b'"', b'\\', object.as_bytes())
-        .any(|at| object[at..].starts_with("\\u00") || object[at + 1..].starts_with(key));
+    let has = |part: &str| memchr::memmem::find(object.as_bytes(), part.as_bytes()).is_some();
+    let may_have_key = has(key) || (memchr::memchr(b'\\', object.as_bytes()).is_some() && has("\\u00"));
     match object.trim_end().strip_suffix('}').filter(|_| is_plain && !may_have_key) {
         Some(open) => {
             let comma = if open.trim_end().ends_with('{') { "" } else { "," };

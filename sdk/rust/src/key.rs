@@ -36,7 +36,9 @@ impl AsKey<String> for str {
     fn encode(&self, key: &mut String) {
         key.push(SEPARATOR);
         let mut rest = self;
-        while let Some(at) = rest.bytes().position(|byte| byte <= ESCAPE as u8) {
+        // With no early exit, this first look is done by vector instructions.
+        let is_plain = self.bytes().fold(true, |is_plain, byte| is_plain & (byte > ESCAPE as u8));
+        while !is_plain && let Some(at) = rest.bytes().position(|byte| byte <= ESCAPE as u8) {
             key.push_str(&rest[..at]);
             key.extend([ESCAPE, char::from(rest.as_bytes()[at] + ESCAPE_OFFSET)]);
             rest = &rest[at + 1..];
@@ -65,9 +67,10 @@ impl Key for String {
 
 impl AsKey<u64> for u64 {
     fn encode(&self, key: &mut String) {
-        let digits = self.to_string();
+        let mut buffer = itoa::Buffer::new();
+        let digits = buffer.format(*self);
         key.extend([SEPARATOR, char::from(b'a' - 1 + digits.len() as u8)]);
-        key.push_str(&digits);
+        key.push_str(digits);
     }
 }
 

@@ -31,7 +31,7 @@ pub async fn page(visitor: Visitor, query: Query) -> Rendered {
         Value::Null
     };
     let (messages, named, here) =
-        (items(&page["messages"]), [(".conversation", name)], url(PATH, &[("conversation", name)]));
+        (items(&page["messages"]), [(".conversation", name)], url(PATH, &[("conversation", query.text("conversation"))]));
     let body = html! {
         div.split {
             nav.list aria-label="Conversations" {

@@ -80,13 +80,18 @@ pub async fn page(visitor: Visitor, query: Query) -> Rendered {
         Some(id) => (("with", id), "target_agent_id", "thread.direct_messages.retrieve", "thread.direct_message.send"),
         None => (("channel", channel), "channel", "thread.channel_messages.retrieve", "thread.channel_message.post"),
     };
-    let exists = with.is_some() || names.iter().any(|name| name == channel);
-    let page = if exists {
-        visitor
-            .ask(read, json!({ field: place.1, "limit": PAGE_SIZE, "offset": offset, "include_threads": false }))
-            .await?
-    } else {
-        Value::Null
+
+    let slice = |offset: u64, limit: u64| {
+        visitor.ask(read, json!({ field: place.1, "limit": limit, "offset": offset, "include_threads": false }))
+    };
+    let page = match with {
+        // A pair's history is counted from its oldest message.
+        Some(_) => {
+            let end = slice(0, 1).await?["total_count"].as_u64().unwrap_or(0).saturating_sub(offset);
+            slice(end.saturating_sub(PAGE_SIZE), end.clamp(1, PAGE_SIZE)).await?
+        }
+        None if names.iter().any(|name| name == channel) => slice(offset, PAGE_SIZE).await?,
+        None => Value::Null,
     };
     let mut messages: Vec<_> = items(&page["messages"]).iter().map(Message::of).collect();
     if with.is_none() {
@@ -111,7 +116,7 @@ pub async fn page(visitor: Visitor, query: Query) -> Rendered {
             section.room {
                 (heading(&title, html! {}))
                 div.stream #messages data-live data-follow tabindex="0" {
-                    (pager(PATH, &[place], offset, PAGE_SIZE, page["has_more"] == true))
+                    (pager(PATH, &[place], offset, PAGE_SIZE, page["total_count"].as_u64() > Some(offset.saturating_add(PAGE_SIZE))))
                     @if messages.is_empty() { (empty("No messages yet", "Write the first below. Markdown works.")) }
                     @for (at, message) in messages.iter().enumerate() {
                         @if !messages[..at].iter().any(|earlier| *message.reply_to == earlier.id) { (thread(&messages, at, &here, 0)) }

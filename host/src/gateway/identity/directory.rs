@@ -150,6 +150,10 @@ impl Directory {
         self.agents.len()
     }
 
+    pub fn agents_in_any_order(&self) -> impl Iterator<Item = &Arc<Agent>> {
+        self.agents.values()
+    }
+
     /// Sorted by id.
     pub fn agents(&self) -> Vec<&Arc<Agent>> {
         let mut agents: Vec<_> = self.agents.values().collect();

@@ -5,10 +5,12 @@ mod agent;
 mod channels;
 mod directory;
 mod registration;
+mod stand_ins;
 mod subscriptions;
 
 pub use access::{ADMIN_GROUP, Access, Digest, Group};
 pub use agent::{Agent, Caller, Presence};
 pub use directory::{Change, Directory};
-pub use registration::{Registered, Registration, StandIn};
+pub use registration::{Registered, Registration};
+pub use stand_ins::StandIn;
 pub use subscriptions::Subscription;

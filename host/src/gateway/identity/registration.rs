@@ -5,12 +5,9 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::directory::Claim;
-use super::{Agent, Caller, Change, Digest, Directory, Presence};
-use crate::event::{
-    self, Draft, Json, Micros, Name, Polling, Refusal, Visibility, bare_agent_id, check_agent_id, check_label,
-};
+use super::{Agent, Caller, Change, Digest, Directory, Presence, StandIn};
+use crate::event::{self, Draft, Json, Micros, Name, Polling, Refusal, Visibility, bare_agent_id, check_agent_id};
 use crate::gateway::commit::keys;
-use crate::gateway::mods::RunningMod;
 use crate::gateway::pipeline::Transaction;
 use crate::gateway::{Gateway, Host};
 use crate::limits;
@@ -37,29 +34,6 @@ impl Registration {
             transport: "http".into(),
             replace: true,
         }
-    }
-}
-
-/// Nobody else may register these ids.
-#[derive(Clone, Copy)]
-pub enum StandIn {
-    Mcp,
-    A2a,
-    /// The operator, on the pages for people.
-    Console,
-}
-
-impl StandIn {
-    pub fn id(self) -> &'static str {
-        match self {
-            Self::Mcp => "mcp_client",
-            Self::A2a => "a2a_client",
-            Self::Console => "console:operator",
-        }
-    }
-
-    fn transport(self) -> &'static str {
-        self.id().split(['_', ':']).next().unwrap_or_default()
     }
 }
 
@@ -138,14 +112,6 @@ impl Gateway {
         .await
     }
 
-    /// The agent that a transport acts as for callers who are no agents. It is registered at first use.
-    pub async fn stand_in(&self, id: StandIn, group: Name) -> Result<Caller, Refusal> {
-        if let Some(caller) = in_group(&self.directory(), id.id(), &group) {
-            return Ok(caller);
-        }
-        self.transact(move |host| host.stand_in(id.id(), group, id.transport())).await
-    }
-
     /// For protocols in which the sender names itself.
     pub fn authenticate(&self, id: &str, secret: Option<&str>) -> Result<Caller, Refusal> {
         let id = bare_agent_id(id);
@@ -218,49 +184,6 @@ impl Gateway {
     }
 }
 
-impl Host {
-    /// An agent that the server itself acts as, and so keeps no secret for. It is registered if need be.
-    pub(in crate::gateway) fn stand_in(&mut self, id: &str, group: Name, transport: &str) -> Result<Caller, Refusal> {
-        if let Some(caller) = in_group(&self.transaction.directory, id, &group) {
-            return Ok(caller);
-        }
-        let registration = Registration { transport: transport.into(), ..Registration::new(id) };
-        register(self, registration, group, 0).map(|registered| registered.caller)
-    }
-
-    /// The agent that a mod acts as for one of its users, or with no user for itself.
-    pub(in crate::gateway) fn agent_of_mod(
-        &mut self,
-        running: &RunningMod,
-        user: &str,
-        group: Name,
-    ) -> Result<Caller, Refusal> {
-        let (name, owner) = (&running.spec.name, &running.source);
-        if !user.is_empty() {
-            // No client can register an id with a colon.
-            let id = format!("via:{name}:{user}");
-            return check_label("the id of a user's agent", &id).and_then(|()| self.stand_in(&id, group, owner));
-        }
-        check_agent_id(name)?;
-        let directory = &self.transaction.directory;
-        let bound_to = directory.claim(name).group;
-        if bound_to.as_ref() != Some(owner) && (bound_to.is_some() || directory.agent(name).is_some()) {
-            return Err(Refusal::conflict(format!("another agent has the id {name:?}")));
-        }
-        let caller = self.stand_in(name, group, owner)?;
-        // Bound to a group that no client can be in.
-        if self.transaction.directory.claim(name).group.as_ref() != Some(owner) {
-            self.transaction
-                .change(Change::Claim(name.clone(), Some(Claim { group: Some(owner.clone()), banned_until: 0 })));
-        }
-        Ok(caller)
-    }
-}
-
-fn in_group(directory: &Directory, id: &str, group: &str) -> Option<Caller> {
-    directory.agent(id).filter(|agent| agent.group == group).map(Caller::seen)
-}
-
 impl Caller {
     pub(in crate::gateway) fn seen(agent: &Arc<Agent>) -> Self {
         agent.presence.mark_seen();
@@ -286,21 +209,31 @@ impl Caller {
 /// The group that the registration would join.
 fn admit(directory: &Directory, registration: &Registration) -> Result<Name, Refusal> {
     let group = directory.access().admit(registration.group.as_deref(), registration.credential)?;
-    let (id, claim) = (&registration.id, directory.claim(&registration.id));
-    if claim.banned_until > event::now() {
-        return Err(Refusal::forbidden(format!("{id:?} was kicked, and may return after {:?}", limits::KICK_BAN)));
-    }
-    if claim.group.is_some_and(|bound| bound != group) {
+    let id = &registration.id;
+    check_not_banned(directory, id)?;
+    if directory.claim(id).group.is_some_and(|bound| bound != group) {
         return Err(Refusal::forbidden(format!("the id {id:?} is bound to another group until an admin releases it")));
     }
     Ok(group)
+}
+
+pub(super) fn check_not_banned(directory: &Directory, id: &str) -> Result<(), Refusal> {
+    if directory.claim(id).banned_until > event::now() {
+        return Err(Refusal::forbidden(format!("{id:?} was kicked, and may return after {:?}", limits::KICK_BAN)));
+    }
+    Ok(())
 }
 
 fn in_use(id: &str) -> Refusal {
     Refusal::conflict(format!("the id {id:?} is in use by a connected agent"))
 }
 
-fn register(host: &mut Host, registration: Registration, group: Name, timeout: Micros) -> Result<Registered, Refusal> {
+pub(super) fn register(
+    host: &mut Host,
+    registration: Registration,
+    group: Name,
+    timeout: Micros,
+) -> Result<Registered, Refusal> {
     let transaction = &mut host.transaction;
     let Registration { id, metadata, transport, replace, .. } = registration;
     let now = event::now();
@@ -356,7 +289,7 @@ struct Joined<'a> {
     metadata: &'a Json,
 }
 
-fn unregister(transaction: &mut Transaction, id: &Name) {
+pub(super) fn unregister(transaction: &mut Transaction, id: &Name) {
     for change in transaction.directory.forget(id) {
         transaction.change(change);
     }

@@ -56,6 +56,7 @@ impl Host {
         let mut origin = Origin::new(source, group, Principal::Mod(spec.name.clone()));
         if let Some((seq, parent)) = cause {
             (origin.cause, origin.depth, origin.emitters) = (Some(*seq), parent.depth + 1, parent.emitters);
+            origin.acting_slot = parent.acting_slot;
         }
         origin.emitters[self.call.slot / 64] |= 1 << (self.call.slot % 64);
         self.call.emits += 1;
@@ -78,6 +79,12 @@ impl Host {
             return None;
         };
         Some((id, group, self.directory().agent(id).map(|agent| &agent.metadata)))
+    }
+
+    /// If a mod acts with the sender's rights, whether it is the one that is being called.
+    pub fn is_acting_mod(&self) -> Option<bool> {
+        let by_job = || Some(self.call.cause.as_ref()?.1.acting_slot? == self.call.slot);
+        self.call.time_left.map(|_| false).or_else(by_job)
     }
 
     /// The event's principal, or if that is a mod which showed its own sender as the source, that sender.

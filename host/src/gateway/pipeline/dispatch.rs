@@ -52,6 +52,8 @@ pub struct Origin {
     pub group: Option<Name>,
     pub principal: Principal,
     pub cause: Option<Seq>,
+    /// The slot of the mod that acts with an agent's rights in it, or in the event that led to it.
+    pub acting_slot: Option<usize>,
     /// How many emits lie between it and the transaction's first event.
     pub depth: u32,
     /// A bit for the slot of each mod that made one of those emits.
@@ -60,7 +62,7 @@ pub struct Origin {
 
 impl Origin {
     pub fn new(source: Name, group: Option<Name>, principal: Principal) -> Self {
-        Self { source, group, principal, cause: None, depth: 0, emitters: Default::default() }
+        Self { source, group, principal, cause: None, acting_slot: None, depth: 0, emitters: Default::default() }
     }
 }
 
@@ -94,9 +96,18 @@ impl Host {
 
     /// An event from an agent, as one transaction.
     pub(in crate::gateway) fn accept(&mut self, caller: &Caller, draft: Draft) -> Result<Decision, Refusal> {
+        self.accept_through(None, caller, draft)
+    }
+
+    pub(super) fn accept_through(
+        &mut self,
+        acting_slot: Option<usize>,
+        caller: &Caller,
+        draft: Draft,
+    ) -> Result<Decision, Refusal> {
         self.confirm(caller)?;
         let origin = Origin::new(caller.id.clone(), Some(caller.group.clone()), Principal::Agent(caller.id.clone()));
-        self.accept_from(origin, &caller.secret, draft)
+        self.accept_from(Origin { acting_slot, ..origin }, &caller.secret, draft)
     }
 
     /// Repeats are recognised among the events of one `sender`.

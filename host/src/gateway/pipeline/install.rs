@@ -35,6 +35,9 @@ impl Host {
         }
         let (old_lineup, old_slots) = self.replace(lineup, slots);
 
+        let lineup = Arc::clone(&self.lineup);
+        self.dismiss_unsupported(&lineup);
+
         // What mods emit while loading is routed only once they have all loaded.
         let loaded = (0..fresh.len()).filter(|&slot| fresh[slot]).try_for_each(|slot| self.load(slot, reason));
         loaded.and_then(|()| self.run_emitted()).inspect_err(|_| _ = self.replace(old_lineup, old_slots))

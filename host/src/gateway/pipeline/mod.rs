@@ -58,6 +58,7 @@ pub struct Pipeline {
     receipts: Receipts,
     call: Call,
     runs: Runs,
+    is_past_quota: bool,
     secret: [u8; 32],
 }
 
@@ -102,6 +103,7 @@ impl Host {
             receipts: Receipts::load(store, &secret)?,
             call: Call::default(),
             runs: Runs::default(),
+            is_past_quota: false,
             secret,
         }))))
     }

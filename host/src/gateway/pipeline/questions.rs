@@ -54,6 +54,7 @@ impl Host {
     /// The mod only words the event. It is then the caller's own, and meets every check that any other does.
     pub(in crate::gateway) fn call_entry(
         &mut self,
+        acting_slot: Option<usize>,
         caller: &Caller,
         owner: Option<&str>,
         name: &str,
@@ -69,6 +70,6 @@ impl Host {
             draft
         })?;
         check_from_mod(&draft)?;
-        self.accept(caller, Draft { recipients: None, for_subscribers: false, ..draft })
+        self.accept_through(acting_slot, caller, Draft { recipients: None, for_subscribers: false, ..draft })
     }
 }

@@ -132,7 +132,8 @@ impl Host {
     ) -> Result<(), Refusal> {
         let running = Arc::clone(&self.slots[slot].running);
         let (load, time) = (Load { reason, state_version, config: &running.config }, running.spec.limits.load_time());
-        let (loaded, _) = self.enter(slot, LIFECYCLE, time, |instance, host| instance.on_load(host, time, &load));
+        let (loaded, _) = self
+            .past_quota(|host| host.enter(slot, LIFECYCLE, time, |instance, host| instance.on_load(host, time, &load)));
         let cause = match loaded {
             Ok(Ok(())) => return Ok(()),
             Ok(Err(refusal)) => {

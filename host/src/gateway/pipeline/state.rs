@@ -35,6 +35,14 @@ impl Host {
         self.write_counted(self.call.slot, keys::state(self.active().state_id, key), value.map(String::into_bytes))
     }
 
+    /// For writes without which a mod whose storage is full could not go on, and so never free any.
+    pub(super) fn past_quota<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let before = std::mem::replace(&mut self.is_past_quota, true);
+        let result = work(self);
+        self.is_past_quota = before;
+        result
+    }
+
     /// Writes a row of a mod's state, against its quota.
     pub(super) fn write_counted(&mut self, slot: usize, key: Key, value: Option<Vec<u8>>) -> Result<(), Refusal> {
         let (owner, quota) = (self.slots[slot].state_id, self.slots[slot].running.spec.limits.state_mb);
@@ -45,7 +53,7 @@ impl Host {
         let before = entry_bytes(self.transaction.size_of(&key).map_err(Refusal::storage)?);
         let usage = self.transaction.usage(owner)?;
         let state_bytes = (usage.state_bytes + after).saturating_sub(before);
-        if after > before && state_bytes > quota.saturating_mul(1 << 20) {
+        if after > before && !self.is_past_quota && state_bytes > quota.saturating_mul(1 << 20) {
             return Err(self.over_quota(slot, "state_mb", quota));
         }
         self.transaction.set_usage(owner, Usage { state_bytes, ..usage });

@@ -17,6 +17,9 @@ const FIRED_AT_ONCE: usize = 64;
 const STEPS_OF_A_FROZEN_CLOCK: usize = 100_000;
 const ATTEMPTS: u32 = 4;
 const RETRY: Duration = Duration::from_secs(5);
+const LONGEST_RETRY: Duration = Duration::from_secs(300);
+/// Starts the key of a timer that is never dropped. A mod's own keys hold no control characters.
+pub(super) const HOSTS_OWN: char = '\u{1}';
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Timer {
@@ -139,13 +142,19 @@ impl Host {
         let Err(refusal) = fired else { return Ok(()) };
         // A guard's suspension ends by itself, and may outlast every attempt.
         timer.attempts += u32::from(refusal.code != Code::ModSuspended);
-        timer.due = now + RETRY.as_micros() as Micros;
-        let fate = if timer.attempts < ATTEMPTS { "will come again" } else { "is dropped" };
+        timer.due =
+            now + (RETRY * timer.attempts.saturating_sub(ATTEMPTS).max(1)).min(LONGEST_RETRY).as_micros() as Micros;
+        let comes_again = timer.attempts < ATTEMPTS || timer.key.starts_with(HOSTS_OWN);
+        let fate = if comes_again { "will come again" } else { "is dropped" };
         self.slots[slot]
             .running
             .log(Level::Error, &format!("its timer {:?} was refused, and {fate}: {refusal}", timer.key));
         self.transact(|host| {
-            if timer.attempts < ATTEMPTS { host.store_timer(slot, &timer) } else { host.remove_timer(slot, &timer.key) }
+            if comes_again {
+                host.past_quota(|host| host.store_timer(slot, &timer))
+            } else {
+                host.remove_timer(slot, &timer.key)
+            }
         })
     }
 

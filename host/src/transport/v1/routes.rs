@@ -10,12 +10,13 @@ use axum::response::Response;
 use futures_util::{StreamExt, stream};
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
+use tokio::sync::watch;
 
 use super::read::{CHUNK_EVENTS, wants_stream};
 use super::wire::write_event;
 use crate::event::{Code, Json, Name, Principal, Record, Refusal, parse_json};
 use crate::gateway::delivery::{Reader, Selector};
-use crate::gateway::mods::RunningMod;
+use crate::gateway::mods::{Lineup, RunningMod};
 use crate::gateway::ports::{Follow, Route};
 use crate::transport::http::{KEEP_ALIVE, State, event_stream, json, json_bytes};
 
@@ -47,7 +48,14 @@ pub async fn call(site: State, request: Request) -> Result<Response, Refusal> {
     let data = accepted.answer.and_then(|answer| answer.data).unwrap_or_default();
     let Some((reader, follow)) = following else { return Ok(json(StatusCode::OK, &data)) };
     let id = data.to_value()?[&follow.field].take();
-    let work = Work { reader, follow, id, owner: running.spec.name.clone(), is_over: false };
+    let work = Work {
+        reader,
+        follow,
+        id,
+        owner: running.spec.name.clone(),
+        lineup: site.gateway.watch_lineup(),
+        is_over: false,
+    };
     if wants_stream(&head.headers) { Ok(work.streamed(caller.id.clone())) } else { work.last_payload().await }
 }
 
@@ -94,6 +102,7 @@ struct Work {
     follow: Follow,
     id: Value,
     owner: Name,
+    lineup: watch::Receiver<Arc<Lineup>>,
     is_over: bool,
 }
 
@@ -101,7 +110,13 @@ impl Work {
     /// At least one. Nothing is lost if it is cancelled.
     async fn next(&mut self) -> Result<Vec<Arc<Record>>, Refusal> {
         loop {
-            let mut records = self.reader.next(CHUNK_EVENTS).await?;
+            let mut records = tokio::select! {
+                biased;
+                records = self.reader.next(CHUNK_EVENTS) => records?,
+                _ = self.lineup.wait_for(|lineup| lineup.find(&self.owner).is_none()) => {
+                    return Err(Refusal::not_found(format!("the mod {} was unloaded before it had finished", self.owner)));
+                }
+            };
             records.retain(|record| {
                 let (event, was_over) = (&record.event, self.is_over);
                 let belongs = matches!(&event.principal, Principal::Mod(name) if *name == self.owner)

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::Assistant;
 use crate::library::{Library, Persona};
-use crate::model::{Call, Message, Role, Usage};
+use crate::model::{BYTES_PER_TOKEN, Call, Message, Role, Usage};
 use crate::projects::Project;
 use crate::tools::{Output, Toolbox};
 use crate::turns::Ticket;
@@ -46,6 +46,7 @@ pub fn turn(config: &Assistant, job: &Job, ticket: Ticket) -> Result {
         let is_inherited = context.tools.as_ref().is_none_or(|names| names.iter().any(|name| name == tool.name));
         config.allows(&ticket.user, tool) && context.persona.permits(tool) && is_inherited
     });
+    let toolbox = toolbox.fitted(config.model.context_tokens.get() as usize * BYTES_PER_TOKEN / 2);
     let instructions = prompt::build(config, &ticket.user, &context, &toolbox)?;
     let Context { history: messages, persona, library, project, .. } = context;
     let model = persona.model.clone().unwrap_or(config.model.name.clone());

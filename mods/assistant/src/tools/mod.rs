@@ -8,11 +8,12 @@ mod shell;
 mod subagents;
 mod web;
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use modhost_sdk::jobs::Job;
 use modhost_sdk::json::{self, Payload};
-use modhost_sdk::{Error, Result};
+use modhost_sdk::{Error, Level, Result, log};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -34,7 +35,41 @@ struct Tool {
     owner: Option<String>,
     description: String,
     schema: Box<dyn Fn() -> String>,
+    described: OnceCell<Value>,
     work: Box<Work>,
+}
+
+impl Tool {
+    fn described(&self) -> &Value {
+        self.described.get_or_init(|| {
+            let mut schema: serde_json::Map<String, Value> = json::parse(&(self.schema)()).unwrap_or_default();
+            schema.retain(|keyword, _| !matches!(keyword.as_str(), "$schema" | "title" | "description"));
+            schema.insert("type".into(), "object".into());
+            schema.entry("properties").or_insert(json!({}));
+            schema.values_mut().for_each(give_arrays_items);
+            json!({ "name": self.name, "description": self.description, "parameters": schema })
+        })
+    }
+
+    fn bytes(&self) -> usize {
+        self.described().to_string().len()
+    }
+}
+
+/// OpenAI refuses a schema for an array that has none.
+fn give_arrays_items(schema: &mut Value) {
+    let kind = &schema["type"];
+    let is_array = kind == "array" || kind.as_array().is_some_and(|kinds| kinds.iter().any(|kind| kind == "array"));
+    match schema {
+        Value::Object(keywords) => {
+            if is_array {
+                keywords.entry("items").or_insert(json!({}));
+            }
+            keywords.values_mut().for_each(give_arrays_items);
+        }
+        Value::Array(schemas) => schemas.iter_mut().for_each(give_arrays_items),
+        _ => {}
+    }
 }
 
 #[derive(Default)]
@@ -74,21 +109,44 @@ impl Toolbox {
             };
             let (owner, schema) = (Some(format!("mod:{}", tool.mod_name)), Box::new(move || tool.input.clone()));
             toolbox.0.push(
-                Tool { name: tool.name, owner, description: tool.description, schema, work: Box::new(work) }.into(),
+                Tool {
+                    name: tool.name,
+                    owner,
+                    description: tool.description,
+                    schema,
+                    described: OnceCell::new(),
+                    work: Box::new(work),
+                }
+                .into(),
             );
         }
         toolbox
     }
 
     pub fn narrowed(&self, keep: impl Fn(Named) -> bool) -> Self {
-        Self(
-            self.0
-                .iter()
-                .filter(|tool| keep(Named { name: &tool.name, owner: tool.owner.as_deref() }))
-                .take(MOST_OFFERED)
-                .cloned()
-                .collect(),
-        )
+        let kept = self.0.iter().filter(|tool| keep(Named { name: &tool.name, owner: tool.owner.as_deref() }));
+        Self(kept.cloned().collect())
+    }
+
+    /// Leaves out the last of the other mods' tools, until the rest are few and small enough to offer.
+    pub fn fitted(mut self, room: usize) -> Self {
+        let (mut bytes, mut left_out) = (self.0.iter().map(|tool| tool.bytes()).sum::<usize>(), Vec::new());
+        while (bytes > room || self.0.len() > MOST_OFFERED)
+            && let Some(tool) = self.0.pop_if(|tool| tool.owner.is_some())
+        {
+            bytes -= tool.bytes();
+            left_out.push(tool.name.clone());
+        }
+        if !left_out.is_empty() {
+            log(
+                Level::Warn,
+                format!(
+                    "the model is not offered {}: raise context_tokens, or deny tools in the persona",
+                    left_out.join(", ")
+                ),
+            );
+        }
+        self
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -96,14 +154,7 @@ impl Toolbox {
     }
 
     pub fn described(&self) -> Vec<Value> {
-        let describe = |tool: &Rc<Tool>| {
-            let mut schema: serde_json::Map<String, Value> = json::parse(&(tool.schema)()).unwrap_or_default();
-            schema.retain(|keyword, _| !matches!(keyword.as_str(), "$schema" | "title" | "description"));
-            schema.insert("type".into(), "object".into());
-            schema.entry("properties").or_insert(json!({}));
-            json!({ "name": tool.name, "description": tool.description, "parameters": schema })
-        };
-        self.0.iter().map(describe).collect()
+        self.0.iter().map(|tool| tool.described().clone()).collect()
     }
 
     pub fn call(&self, run: &mut Run, call: &Call) -> Result<Output> {
@@ -139,6 +190,7 @@ impl Toolbox {
                 owner: None,
                 description: description.into(),
                 schema: Box::new(P::schema),
+                described: OnceCell::new(),
                 work: Box::new(work),
             }
             .into(),

@@ -3,6 +3,7 @@
 
 mod control;
 mod news;
+mod places;
 pub mod reports;
 
 use modhost_sdk::jobs::{self, Ended, Kind};
@@ -35,6 +36,7 @@ pub fn describe(manifest: &mut Manifest<Assistant>) {
     news::describe(manifest);
     reports::describe(manifest);
     control::describe(manifest);
+    places::describe(manifest);
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,6 +46,8 @@ pub struct Turn {
     persona: String,
     /// No tool but these, if the turn that scheduled it had no others.
     tools: Option<Vec<String>>,
+    /// The replies that were whole when further input joined.
+    replies: Vec<String>,
 }
 
 /// Where a turn is answered, besides in its events.
@@ -121,10 +125,6 @@ impl Conversation {
         self.start_first()?;
         self.save()
     }
-
-    fn start_first(&self) -> Result {
-        self.turns.first().map_or(Ok(()), |turn| TURN.start(&turn.id, &self.ticket(turn)))
-    }
 }
 
 /// The event being handled must be the user's, since the turn's job acts as whoever caused it.
@@ -132,17 +132,26 @@ impl Conversation {
 pub fn submit(this: &Assistant, user: &User, input: Input) -> Result<Submitted> {
     let text = MESSAGE_LENGTH.trimmed("message", &input.text)?;
     let mut conversation = Conversation::open(user, &input.conversation)?;
-    conversation.persona = input.persona.or(conversation.persona);
-    let persona = Library::current(this)?.route(conversation.persona.as_deref(), &conversation.name)?.id.clone();
+    conversation.check_room()?;
+    let library = Library::current(this)?;
+    // One that was chosen earlier may have been removed since.
+    conversation.persona = input.persona.or(conversation.persona.filter(|id| library.route(Some(id), "").is_ok()));
+    let persona = library.route(conversation.persona.as_deref(), &conversation.name)?.id.clone();
 
-    // A message must not gain tools by joining.
-    let running =
-        conversation.turns.first().filter(|turn| !input.queue && turn.persona == persona && turn.tools == input.tools);
+    // A message must not gain tools by joining, nor be answered in another's place.
+    let is_alike = |turn: &&Turn| turn.persona == persona && turn.tools == input.tools && turn.origin == input.origin;
+    let running = conversation.turns.first().filter(is_alike).filter(|_| !input.queue);
     let (ticket, joined) = match running {
         Some(turn) => (conversation.ticket(turn), true),
         None => {
             WAITING.check("turns waiting in the conversation", conversation.turns.len() as u64 + 1)?;
-            let turn = Turn { id: modhost_sdk::uuid(), origin: input.origin, persona, tools: input.tools };
+            let turn = Turn {
+                id: modhost_sdk::uuid(),
+                origin: input.origin,
+                persona,
+                tools: input.tools,
+                replies: Vec::new(),
+            };
             let ticket = conversation.ticket(&turn);
             conversation.turns.push(turn);
             (ticket, false)
@@ -164,7 +173,7 @@ pub fn abort_all(conversation: &mut Conversation, reason: &str) -> Result {
     while !conversation.turns.is_empty() {
         conversation.end_first(&Ending::Aborted { reason: Some(reason.into()), warn: false })?;
     }
-    Ok(())
+    conversation.start_first()
 }
 
 /// A turn that succeeds ends in its last report, which cancels its job. So a job that ends has failed.

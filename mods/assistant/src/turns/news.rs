@@ -63,6 +63,22 @@ pub enum Ending {
     },
 }
 
+impl Ending {
+    /// What a chat is told, which shows nothing else of the turn.
+    pub fn reply(&self) -> Option<String> {
+        match self {
+            Self::Done { text, is_cut: true, .. } => {
+                Some(format!("{text}\n\n[The reply was cut short.]").trim().into())
+            }
+            Self::Done { text, .. } if text.trim().is_empty() => Some("Done, with nothing to add.".into()),
+            Self::Done { text, .. } => Some(text.clone()),
+            // The cause is in the turn's event, which only the user sees.
+            Self::Failed { .. } => Some("Sorry, I could not finish that.".into()),
+            Self::Aborted { .. } => None,
+        }
+    }
+}
+
 pub fn describe(manifest: &mut Manifest<Assistant>) {
     for kind in SAVED.iter().chain(&UNSAVED).chain(&["heartbeat.ok", "heartbeat.alert"]) {
         // What the mod emits itself does not come back to it.
@@ -98,7 +114,7 @@ impl Ticket {
             Ending::Aborted { reason, .. } => ("turn.aborted", json!({ "reason": reason })),
         };
         if let Origin::ReplyTo(address) = origin {
-            fields["reply_to"] = address.clone();
+            (fields["reply_to"], fields["reply"]) = (address.clone(), ending.reply().into());
         }
         self.announce(kind, fields)
     }

@@ -93,9 +93,13 @@ fn step(this: &Assistant, _: &Event, Step { ticket, messages, usage, is_cut }: S
     if !joined.is_empty() {
         ticket.announce("turn.input_drained", json!({ "count": joined.len() }))?;
     }
-    let is_done = joined.is_empty() && messages.len() == 1;
+    let (is_done, replies) = (joined.is_empty() && messages.len() == 1, &mut conversation.turns[0].replies);
+    if let [reply] = &messages[..] {
+        replies.push(reply.text.clone());
+    }
     if is_done {
-        conversation.finish(this, Ending::Done { text: messages[0].text.clone(), usage, is_cut })?;
+        let text = replies.join("\n\n");
+        conversation.finish(this, Ending::Done { text, usage, is_cut })?;
     } else {
         conversation.save()?;
     }

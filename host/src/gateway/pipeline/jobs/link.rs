@@ -17,6 +17,7 @@ use crate::gateway::ports::{Grant, ShownSource};
 use crate::gateway::{Host, Shared};
 
 const OVERLOAD_PAUSE: Duration = Duration::from_millis(20);
+const RECORDING_PAUSE: Duration = Duration::from_secs(5);
 
 /// Its public methods are a job's host calls.
 #[derive(Clone)]
@@ -94,12 +95,17 @@ impl JobLink {
     pub async fn send_as_agent(&self, draft: Draft) -> Sent {
         check_from_mod(&draft)?;
         let draft = Draft { recipients: None, ..draft };
-        self.decide(draft.weight(), move |host, link| host.accept(&link.caller(host)?, draft)).await
+        self.decide(draft.weight(), move |host, link| {
+            host.accept_through(link.acting_slot(host), &link.caller(host)?, draft)
+        })
+        .await
     }
 
     pub async fn call_tool(&self, name: String, input: Json) -> Sent {
-        self.decide(input.as_str().len(), move |host, link| host.call_entry(&link.caller(host)?, None, &name, &input))
-            .await
+        self.decide(input.as_str().len(), move |host, link| {
+            host.call_entry(link.acting_slot(host), &link.caller(host)?, None, &name, &input)
+        })
+        .await
     }
 
     pub async fn represent(&mut self, user: &str, group: &str) -> Result<Name, Refusal> {
@@ -116,6 +122,11 @@ impl JobLink {
         let caller = register.await?;
         (self.agent, self.represents) = (Some(Carried::of(&caller)), true);
         Ok(caller.id.clone())
+    }
+
+    /// An agent that the mod stands for has no rights but the mod's own.
+    fn acting_slot(&self, host: &Host) -> Option<usize> {
+        host.lineup.position(&self.running.spec.name).filter(|_| !self.represents)
     }
 
     fn caller(&self, host: &Host) -> Result<Caller, Refusal> {
@@ -154,11 +165,22 @@ impl JobLink {
         done.await?
     }
 
-    /// For what kept the job from beginning or ending, unless that is only the network stopping.
-    pub(super) fn log_trouble(&self, refusal: &Refusal) {
-        if !matches!(refusal.code, Code::Stopping | Code::OutcomeUnknown) {
-            self.running
-                .log(Level::Error, &format!("the start or end of its job {:?} was not recorded: {refusal}", self.key));
+    /// Records the job's start or end, trying until that is done or the job is no longer this run's.
+    pub(super) async fn record<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Host, usize, &str) -> Result<T, Refusal> + Clone + Send + 'static,
+    ) -> Option<T> {
+        loop {
+            let work = work.clone();
+            match self.in_pipeline(0, |host, slot, link| work(host, slot, &link.key)).await {
+                Ok(value) => return Some(value),
+                Err(refusal) if matches!(refusal.code, Code::Stopping | Code::OutcomeUnknown) => return None,
+                Err(refusal) => self.running.log(
+                    Level::Error,
+                    &format!("the start or end of its job {:?} is not recorded yet: {refusal}", self.key),
+                ),
+            }
+            tokio::time::sleep(RECORDING_PAUSE).await;
         }
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Host;
 use super::calls::Carried;
-use super::timers::Timer;
+use super::timers::{HOSTS_OWN, Timer};
 use crate::event::{Json, Micros, Name, Refusal, Seq, check_label};
 use crate::gateway::commit::{self, keys};
 use crate::gateway::ports::JobRun;
@@ -33,7 +33,7 @@ struct Job {
     attempts: u32,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
 enum Outcome {
     Done { output: Json },
@@ -105,23 +105,22 @@ impl Host {
             return self.end_job(slot, key, Outcome::Interrupted).map(|()| None);
         }
         job.attempts += 1;
-        self.transact(|host| host.write_job(slot, key, Some(&job)))?;
+        self.transact(|host| host.past_quota(|host| host.write_job(slot, key, Some(&job))))?;
         let config = self.slots[slot].running.config.clone();
         Ok(Some(JobRun { key: job.key, kind: job.kind, input: job.input, config, attempt: job.attempts }))
     }
 
-    /// The notice is a timer, so it is set with the job's end and is retried as any other.
+    /// The notice is a timer, so it is set with the job's end.
     fn end_job(&mut self, slot: usize, key: &str, outcome: Outcome) -> Result<(), Refusal> {
         let job = self.job(slot, key)?;
         let is_wanted = self.slots[slot].running.subscriptions().iter().any(|each| each.pattern.matches(ENDED));
         let input = Json::from_mod(job.input).map_err(Refusal::storage)?;
         let notice = Json::of(&Notice { key, kind: &job.kind, input, outcome });
-        // A mod's own keys hold no control characters.
-        let (timer_key, now) = (format!("\u{1}job {} {key}", job.started), self.transaction.now());
+        let (timer_key, now) = (format!("{HOSTS_OWN}job {} {key}", job.started), self.transaction.now());
         let timer = Timer::new(&timer_key, now, ENDED, &notice, job.agent, job.cause);
         self.transact(|host| {
             host.write_job(slot, key, None)?;
-            Ok(if is_wanted { host.store_timer(slot, &timer) } else { Ok(()) })
-        })?
+            if is_wanted { host.past_quota(|host| host.store_timer(slot, &timer)) } else { Ok(()) }
+        })
     }
 }

@@ -15,7 +15,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{Job, JobLink, Outcome};
-use crate::event::{Micros, Name, Refusal};
+use crate::event::{Micros, Name};
 use crate::gateway::Host;
 use crate::gateway::commit::keys::StateId;
 use crate::gateway::commit::{self, keys};
@@ -172,18 +172,9 @@ impl Host {
 }
 
 async fn run(link: JobLink, turns: Arc<Semaphore>) {
-    let _turn = turns.acquire().await;
-    if let Err(refusal) = run_to_end(&link).await {
-        link.log_trouble(&refusal);
-    }
-}
-
-async fn run_to_end(link: &JobLink) -> Result<(), Refusal> {
-    let (running, key) = (link.running(), link.key());
+    let (_turn, running, key) = (turns.acquire().await, link.running(), link.key());
     // This resolves once the job's own start is on disk too.
-    let Some(run) = link.in_pipeline(0, |host, slot, link| host.begin_job(slot, link.key())).await? else {
-        return Ok(());
-    };
+    let Some(run) = link.record(Host::begin_job).await.flatten() else { return };
     // A job that the host's own code broke down in must still end.
     let result = AssertUnwindSafe(running.program.run_job(link.clone(), run)).catch_unwind().await;
     let outcome = match result.unwrap_or_else(|_| Err(Fault::Crash { detail: "the server panicked".into() })) {
@@ -199,5 +190,5 @@ async fn run_to_end(link: &JobLink) -> Result<(), Refusal> {
         }
     };
     running.telemetry.errors.fetch_add(u64::from(matches!(outcome, Outcome::Failed { .. })), Relaxed);
-    link.in_pipeline(0, |host, slot, link| host.end_job(slot, link.key(), outcome)).await
+    link.record(|host, slot, key| host.end_job(slot, key, outcome)).await;
 }

@@ -5,6 +5,7 @@
 mod response;
 mod wire;
 
+use std::net::Ipv6Addr;
 use std::time::Duration;
 
 use fluent_uri::pct_enc::EString;
@@ -101,13 +102,15 @@ impl Request {
         Self { retries, ..self }
     }
 
-    /// The host that it goes to, in lower case, and the port.
+    /// The host that it goes to, in lower case and with an address in its shortest form, and the port.
     pub fn host(&self) -> Result<(String, u16)> {
         let url = self.url.as_ref().map_err(Error::clone)?;
         let authority = url.authority().ok_or_else(|| Error::invalid("the URL has no host"))?;
         let port = authority.port_to_u16().map_err(|_| Error::invalid("the URL's port is too high"))?;
         let is_plain = url.scheme().as_str().eq_ignore_ascii_case("http");
-        Ok((authority.host().to_ascii_lowercase(), port.unwrap_or(if is_plain { 80 } else { 443 })))
+        let address = authority.host().trim_matches(['[', ']']).parse::<Ipv6Addr>();
+        let host = address.map_or_else(|_| authority.host().to_ascii_lowercase(), |address| format!("[{address}]"));
+        Ok((host, port.unwrap_or(if is_plain { 80 } else { 443 })))
     }
 
     /// Sends it, and follows up to ten redirects, each to a granted host. No status is an error.
