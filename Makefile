@@ -5,9 +5,10 @@ FOR_WASM := --target $(WASM) --target-dir target/mods
 EXAMPLE_MODS := $(patsubst examples/mods/rust/%,--package %,$(wildcard examples/mods/rust/*))
 VENV := .venv/bin
 NPM := npm --prefix sdk/typescript
+NATS := target/nats/nats-server
 NODE_MODULES := sdk/typescript/node_modules/.package-lock.json
 
-.PHONY: build run dist test test-model test-install lint format bench reference wasm-target test-mods browser
+.PHONY: build run dist test soak test-model test-install lint format bench reference wasm-target test-mods browser
 
 build: wasm-target
 	cargo build --release --locked
@@ -26,13 +27,20 @@ dist: build target/maturin/ready
 	tar -C dist -czf dist/$$(target/release/modhost --version | tr ' ' -)-$$(uname -m)-linux.tar.gz modhost
 	rm -r dist/modhost
 
-test: lint build test-mods browser
+test: lint build test-mods browser $(NATS)
 	@scripts/need strace strace
 	@scripts/need openssl openssl
 	cargo test --release --locked --package modhost
 	MODHOST=$(CURDIR)/target/release/modhost cargo test --release --locked --package built-in-tests
 	$(NPM) test
 	$(VENV)/pytest -q --numprocesses 3 --dist loadfile
+	$(VENV)/pytest -q --numprocesses 3 --dist loadfile --through-follower tests/conformance
+
+# The tests of faults, for a hundred times as long.
+soak: build test-mods .venv/ready
+	@scripts/need strace strace
+	SOAK=100 cargo test --release --locked --package modhost -- power_loss parsers
+	SOAK=100 $(VENV)/pytest -q tests/blackbox/test_faults.py tests/blackbox/test_overload.py tests/blackbox/test_fuzz.py
 
 # The assistant against a real model server and a real browser. It needs micromamba, and downloads 1 GB.
 test-model: build .venv/ready browser target/model/model.gguf
@@ -58,11 +66,12 @@ format: .venv/ready
 	cargo fmt --all
 	$(VENV)/ruff check --fix-only .
 
-bench: build test-mods .venv/ready
+bench: build test-mods .venv/ready $(NATS)
 	@scripts/need wrk wrk
 	@scripts/need redis-benchmark redis-server
 	cargo build --release --locked --example load
 	PYTHONPATH=tests/support $(VENV)/python tests/bench/report.py $(ARGS)
+	PYTHONPATH=tests/support $(VENV)/python tests/bench/scale.py
 	PYTHONPATH=tests/support $(VENV)/python tests/bench/mods.py
 	PYTHONPATH=tests/support $(VENV)/python tests/bench/python_memory.py
 
@@ -75,6 +84,9 @@ test-mods: wasm-target
 
 browser:
 	@scripts/need chromium chromium
+
+$(NATS):
+	scripts/nats-server $(@D)
 
 target/maturin/ready:
 	python3 -m venv target/maturin

@@ -5,10 +5,11 @@
 //! ```text
 //! cli ─► transport ─► gateway (identity ─► pipeline ─► visibility ─► commit ─► delivery) ─► event
 //!                        ▲
-//!                        └─ sandbox and store implement its ports
+//!                        └─ sandbox, store and cluster implement its ports
 //! ```
 
 pub mod cli;
+mod cluster;
 pub mod config;
 mod console;
 mod crypto;

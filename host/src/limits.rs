@@ -66,9 +66,14 @@ pub const BATCH_ANSWER_BYTES: usize = 32 * MIB;
 
 // The queues between threads.
 pub const QUEUED_EVENTS: usize = 65_536;
-pub const QUEUED_BYTES: usize = 256 * MIB;
+pub const QUEUED_BYTES: usize = 128 * MIB;
+/// One agent may fill one of so many equal parts.
+pub const QUEUE_SHARES: usize = 4;
 /// The pipeline waits for the disk once this much is uncommitted.
 pub const UNCOMMITTED_BYTES: usize = 16 * MIB;
+
+/// How long a node of a cluster holds a request while no leader takes it.
+pub const LEADER_WAIT: Duration = Duration::from_secs(15);
 
 // Repeats are recognised among the last so many events, if they are no older than this.
 pub const REPEAT_WINDOW_EVENTS: usize = 200_000;
@@ -113,7 +118,7 @@ pub const HEADER_TIME: Duration = Duration::from_secs(120);
 pub const BODY_PAUSE: Duration = Duration::from_secs(30);
 pub const DEFAULT_MESSAGE_BYTES: usize = 16 * MIB;
 /// Request bodies being received, over all connections.
-pub const RECEIVING_BYTES: usize = 256 * MIB;
+pub const RECEIVING_BYTES: usize = 128 * MIB;
 pub const DEFAULT_UPLOAD_BYTES: u64 = 1 << 30;
 pub const UPLOADS_AT_ONCE: usize = 256;
 pub const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);

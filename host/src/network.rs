@@ -8,12 +8,13 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpSocket};
 
+use crate::cluster::{Nats, Node};
 use crate::config::{Config, DEFAULT_NETWORK, FromEnv, Listener, ModEntry, TransportKind};
 use crate::event::{self, Json, Micros};
 use crate::gateway::delivery::Watch;
 use crate::gateway::identity::Digest;
 use crate::gateway::ports::{Sandbox, Store};
-use crate::gateway::{Gateway, Options, Progress};
+use crate::gateway::{Bookmark, Gateway, Options, Progress};
 use crate::limits;
 use crate::sandbox::Wasmtime;
 use crate::store::{DataFolder, MemoryStore};
@@ -32,6 +33,7 @@ pub struct Network {
     port: Option<u16>,
     store: Option<Arc<dyn Store>>,
     runs_jobs: bool,
+    leaves_cluster: bool,
     frozen_clock: Option<Micros>,
     event_watch: Option<Arc<Watch>>,
 }
@@ -69,6 +71,7 @@ impl Network {
             port: None,
             store: None,
             runs_jobs: true,
+            leaves_cluster: false,
             frozen_clock: None,
             event_watch: None,
         }
@@ -105,6 +108,12 @@ impl Network {
         self
     }
 
+    /// Whether to make the data folder of a cluster's node a network of its own, as it stands.
+    pub fn leave_cluster(mut self, leaves: bool) -> Self {
+        self.leaves_cluster = leaves;
+        self
+    }
+
     /// Keeps events and state here, in place of the data folder's engine. Blobs stay in the folder.
     pub fn store(mut self, store: Arc<dyn Store>) -> Self {
         self.store = Some(store);
@@ -130,7 +139,8 @@ impl Network {
         self = self.data_dir(scratch.path()).store(Arc::new(MemoryStore::default()));
         let listeners = self.config.listeners(self.port)?;
         transport::read_certificates(&listeners)?;
-        let loaded = self.load(&listeners).await?;
+        self.config.cluster(&listeners)?;
+        let loaded = self.load(&listeners, None).await?;
         let summary = Summary::new(&self.config, &listeners, &loaded.gateway);
         loaded.stop().await.map(|()| summary)
     }
@@ -142,7 +152,7 @@ impl Network {
             listeners.iter().any(|listener| listener.address.is_some()),
             "the network has no transport to listen on"
         );
-        let loaded = self.load(&listeners).await?;
+        let loaded = self.load(&listeners, self.config.cluster(&listeners)?).await?;
         let mut sockets = Vec::new();
         for listener in &mut listeners {
             let Some(address) = listener.address else { continue };
@@ -179,8 +189,8 @@ impl Network {
         Ok(Running { service, stopping, loaded })
     }
 
-    async fn load(&self, listeners: &[Listener]) -> Result<Loaded> {
-        let (config, store) = (self.config.clone(), self.store.clone());
+    async fn load(&self, listeners: &[Listener], cluster: Option<crate::cluster::Settings>) -> Result<Loaded> {
+        let (config, store, leaves_cluster) = (self.config.clone(), self.store.clone(), self.leaves_cluster);
         let data_dir = self.data_dir.clone().unwrap_or_else(|| config.folder.join(DEFAULT_DATA_FOLDER));
         let options = Options {
             runs_jobs: self.runs_jobs,
@@ -192,12 +202,28 @@ impl Network {
             let filed = config.filed(&*sandbox)?;
             let folder =
                 DataFolder::open(&data_dir, config.network().storage.as_ref().and_then(|storage| storage.engine))?;
-            let gateway = Gateway::open(folder.ports(store, Arc::clone(&sandbox))?, options)?;
-            anyhow::Ok((Loaded { gateway, sandbox, folder }, filed))
+            let mut ports = folder.ports(store, Arc::clone(&sandbox))?;
+            if leaves_cluster {
+                Bookmark::save(None, &*ports.store)?;
+            }
+            let nats = cluster.map(Nats::connect).transpose()?;
+            match &nats {
+                Some(nats) => ports = nats.admit(&folder, ports, &options)?,
+                None => ensure!(
+                    Bookmark::load(&*ports.store)?.is_none_or(|bookmark| bookmark.position == 0),
+                    "the data folder is a node's of a cluster: put `cluster` back in network.yaml, or start it once with --leave-cluster"
+                ),
+            }
+            let gateway = Gateway::open(ports, options)?;
+            let node = nats.map(|nats| nats.into_node(gateway.clone()));
+            anyhow::Ok((Loaded { gateway, node, sandbox, folder }, filed))
         });
-        let (loaded, filed) = open.await??;
+        let (mut loaded, filed) = open.await??;
         self.event_watch.iter().for_each(|watch| loaded.gateway.watch_events(watch));
-        loaded.gateway.start_mods(filed).await?;
+        match &mut loaded.node {
+            Some(node) => node.start(filed).await?,
+            None => loaded.gateway.start_mods(Some(filed)).await?,
+        }
         Ok(loaded)
     }
 }
@@ -213,6 +239,9 @@ fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
 async fn beat(service: Arc<Service>) {
     while let Some(interval) = service.config.heartbeat_interval() {
         tokio::time::sleep(interval).await;
+        if !service.gateway.is_leading() {
+            continue;
+        }
         let agent_count = service.gateway.directory().agent_count();
         service.gateway.announce_heartbeat(Json::of(
             &json!({ "timestamp": event::now() / 1_000_000, "agent_count": agent_count }),
@@ -223,16 +252,23 @@ async fn beat(service: Arc<Service>) {
 /// A gateway with its mods loaded. Dropping it stops the threads before the folder's lock goes.
 struct Loaded {
     gateway: Gateway,
+    node: Option<Node>,
     sandbox: Arc<dyn Sandbox>,
     folder: DataFolder,
 }
 
 impl Loaded {
+    fn stop_threads(&mut self) -> Result<()> {
+        self.node.take().map_or(Ok(()), Node::stop).and(self.gateway.stop())
+    }
+
     async fn stop(self) -> Result<()> {
+        // If this fails, the last poll's events come again, as after a crash.
+        tokio::time::timeout(limits::SHUTDOWN_GRACE, self.gateway.close_inboxes()).await.ok();
         let failed = self.gateway.failed();
         let stopped = tokio::task::spawn_blocking(move || {
-            let loaded = self;
-            loaded.gateway.stop()
+            let mut loaded = self;
+            loaded.stop_threads()
         });
         // An engine whose write has failed may wait for ever for that write.
         let given_up = async {
@@ -248,7 +284,7 @@ impl Loaded {
 
 impl Drop for Loaded {
     fn drop(&mut self) {
-        if let Err(error) = self.gateway.stop() {
+        if let Err(error) = self.stop_threads() {
             tracing::error!("{error:#}");
         }
     }

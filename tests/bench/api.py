@@ -21,9 +21,9 @@ QUIET_SECONDS = 3
 
 
 @contextmanager
-def running(folder, mods=("workspace.messaging",)):
+def running(folder, mods=("workspace.messaging",), **settings):
     folder.mkdir()
-    network = Network(folder, mods, {})
+    network = Network(folder, mods, settings)
     try:
         yield network
     finally:

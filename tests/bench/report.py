@@ -11,7 +11,9 @@ import tempfile
 from pathlib import Path
 
 import api
+import clustered
 import conversations
+import delivery
 import operating
 import versus
 from network import SERVER
@@ -21,6 +23,8 @@ PARTS = {
     "openagents": lambda folder, seconds: versus.measure_network("openagents", folder, seconds),
     "redis": versus.measure_redis,
     "api": api.measure,
+    "delivery": delivery.measure,
+    "cluster": clustered.measure,
     "operating": operating.measure,
     "assistant": conversations.measure,
 }
@@ -29,6 +33,9 @@ RATIOS = {
     "posts / Redis": ("modhost.posts_per_s", "redis.posts_per_s"),
     "batched posts / Redis pipelined": ("api.batched_posts_per_s", "redis.pipelined_posts_per_s"),
     "WebSocket posts / Redis pipelined": ("api.socket_posts_per_s", "redis.pipelined_posts_per_s"),
+    "deliveries / Redis pub/sub": ("delivery.deliveries_per_s", "delivery.redis_deliveries_per_s"),
+    "clustered posts / JetStream": ("cluster.posts_per_s", "cluster.jetstream_publishes_per_s"),
+    "through a follower / JetStream": ("cluster.follower_posts_per_s", "cluster.jetstream_publishes_per_s"),
     "one client's latency / OpenAgents": ("modhost.one_client_p50_ms", "openagents.one_client_p50_ms"),
     "post p99, 200 conversations / quiet": ("assistant.busy_post_p99_ms", "assistant.quiet_post_p99_ms"),
     "restart / OpenAgents": ("modhost.restart_ms", "openagents.restart_ms"),

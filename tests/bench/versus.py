@@ -75,6 +75,7 @@ def measure_network(server, folder, seconds):
         network.start()
         result = {"restart_ms": round((time.perf_counter() - began) * 1000)}
         result["idle_mb"] = megabytes(network.process.pid, "VmRSS")
+        result["idle_private_mb"] = megabytes(network.process.pid, "RssAnon")
         agent = Agent(network, "alice")
         one, many = wrk(network, agent, 1, seconds), wrk(network, agent, 64, seconds)
         accepted = one["accepted"] + many["accepted"]

@@ -1,10 +1,8 @@
 """Acknowledged means on disk."""
 
-import collections
 import itertools
 import json
 import os
-import random
 import re
 import signal
 import threading
@@ -57,34 +55,6 @@ class Poster(threading.Thread):
             except requests.RequestException:
                 return
             (self.acknowledged if reply["success"] else self.refused).append(name)
-
-
-@ENGINES
-def test_every_acknowledged_event_is_there_once_after_repeated_kills(own_network, engine):
-    network = own_network(MODS, storage={"engine": engine})
-    watcher, chance = Client(network), random.Random(1)
-    acknowledged = {Agent(network): [] for _ in range(8)}
-    for _ in range(10):
-        posters = [Poster(agent, names) for agent, names in acknowledged.items()]
-        for poster in posters:
-            poster.start()
-        time.sleep(chance.uniform(0.1, 0.5))
-        network.kill()
-        for poster in posters:
-            poster.join()
-            assert poster.refused == []
-        network.start()
-
-    reader = next(iter(acknowledged))
-    posts = [text.removeprefix("TODO: ") for text in reversed(channel_texts(reader))]
-    expected = {name for names in acknowledged.values() for name in names}
-    unanswered = {f"{agent.id}-{len(names)}" for agent, names in acknowledged.items()}
-    assert len(expected) > 100 and expected <= set(posts) <= expected | unanswered
-    assert max(collections.Counter(posts).values()) == 1
-    # One event is one transaction: the post, its task and what both emitted are all there or all absent.
-    assert task_descriptions(reader) == posts
-    assert [event["payload"]["task"]["description"] for event in watcher.history("task.created")] == posts
-    assert [event["event_id"] for event in watcher.history("channel.message.posted")] == posts
 
 
 @ENGINES

@@ -19,6 +19,8 @@ ROOT = Path(__file__).resolve().parents[2]
 SERVER = os.environ.get("SERVER", str(ROOT / "target/release/modhost"))
 TEST_MODS = ROOT / "target/mods/wasm32-wasip2/mod/examples"
 START_TIMEOUT_S = 90
+# `make soak` sets it, to run the tests of faults for this many times as long.
+SOAK = int(os.environ.get("SOAK", 1))
 
 
 def free_port():
@@ -118,6 +120,9 @@ class Network:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def close(self):
+        self.kill()
 
     def restart(self):
         self.stop()

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use super::operator::{Output, Server, size, with_progress};
-use crate::gateway::Progress;
 use crate::gateway::backup::{self, Inventory};
 use crate::gateway::ports::Ports;
+use crate::gateway::{Bookmark, Progress};
 use crate::sandbox::Wasmtime;
 use crate::store::{DataFolder, Engine};
 
@@ -125,6 +125,7 @@ impl Verify {
 fn restore(backup: impl Read, folder: &DataFolder, progress: &Progress) -> Result<Inventory> {
     let ports = ports(folder)?;
     backup::restore(backup, &ports, progress)?;
+    Bookmark::save(None, &*ports.store)?;
     backup::verify(&ports, progress)
 }
 

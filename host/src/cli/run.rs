@@ -1,13 +1,16 @@
 //! `modhost run` and `modhost check`.
 
 use std::io::{IsTerminal, Write};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::Result;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
+use crate::cluster::FellBehind;
 use crate::{Network, Running, Summary, limits};
 
 #[derive(clap::Args)]
@@ -23,6 +26,9 @@ pub struct Run {
     /// Reload whenever FILE or a .wasm that it names changes
     #[arg(long, requires = "file")]
     watch: bool,
+    /// Make the data folder of a cluster's node a network of its own, as it stands
+    #[arg(long)]
+    leave_cluster: bool,
     /// The form of the log on standard error; MODHOST_LOG sets its level
     #[arg(long, value_enum, default_value_t, env = "MODHOST_LOG_FORMAT")]
     log_format: LogFormat,
@@ -57,9 +63,11 @@ impl Run {
             let [interrupt, terminate, hangup] =
                 [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
             let (mut interrupt, mut terminate, mut hangup) = (interrupt?, terminate?, hangup?);
-            let running = network.watch(self.watch).start().await?;
+            let running = network.watch(self.watch).leave_cluster(self.leave_cluster).start().await?;
             running.summary().warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
             print_running(&running, "is running");
+            // Loading the mods took far more than running them does.
+            mimalloc::collect(true);
             loop {
                 tokio::select! {
                     // A refusal is logged, and the network goes on as it was.
@@ -71,6 +79,12 @@ impl Run {
             }
             running.stop().await
         });
+        if stopped.as_ref().is_err_and(|error| error.is::<FellBehind>()) {
+            return Err(Command::new(std::env::current_exe()?)
+                .args(std::env::args_os().skip(1).filter(|word| word != "--leave-cluster"))
+                .exec()
+                .into());
+        }
         // After a failure, a thread may be stuck in the store.
         if stopped.is_err() {
             runtime.shutdown_background();

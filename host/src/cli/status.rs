@@ -66,7 +66,13 @@ fn readable_status(status: &Value) -> String {
         row("queue", format!("{} events", status["queued_events"])),
         row("log", format!("after seq {} up to {}, {}", log["dropped_up_to"], log["last_seq"], size(&log["bytes"]))),
     ];
+    let cluster = &status["cluster"];
+    let nodes = items(&cluster["nodes"]).iter().map(|node| {
+        let role = if node["name"] == cluster["leader"] { "leader".into() } else { format!("{} behind", node["lag"]) };
+        let own = if node["name"] == cluster["node"] { " (this one)" } else { "" };
+        row("node", format!("{}{own}: {role}, at seq {}", text(&node["name"]), node["last_seq"]))
+    });
     let (name, version) = (&status["name"], text(&status["version"]));
-    let facts = table(problems.chain(listeners).chain(facts));
+    let facts = table(problems.chain(listeners).chain(facts).chain(nodes));
     format!("The network {name} is {health}: modhost {version}, up for {uptime}.\n{facts}\n{}", readable_list(status))
 }

@@ -61,6 +61,7 @@ pub struct NetworkSection {
     #[schemars(with = "Option<Map<String, Value>>")]
     pub events: Option<BTreeMap<EventName, EventSchema>>,
     pub rate_limit: Option<RateLimit>,
+    pub cluster: Option<super::cluster::ClusterSection>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]

@@ -1,5 +1,6 @@
 //! `network.yaml`: read, checked, and turned into what the gateway and the transports take.
 
+mod cluster;
 mod file;
 mod ignored;
 mod listeners;
@@ -116,11 +117,14 @@ impl Config {
         let is_exposed =
             listeners.iter().filter_map(|listener| listener.address).any(|address| !address.ip().is_loopback());
         let connection_timeout = network.connection_timeout.map_or(Duration::from_secs(30), |timeout| timeout.0.0);
+        // Every node of a cluster must make up the same.
+        let made_up = if network.cluster.is_some() {
+            xxhash_rust::xxh3::xxh3_64(network.name.as_bytes()) as u32
+        } else {
+            rand::random()
+        };
         Options {
-            network_id: network
-                .node_id
-                .as_ref()
-                .map_or_else(|| format!("network-{:08x}", rand::random::<u32>()).into(), Name::from),
+            network_id: network.node_id.as_ref().map_or_else(|| format!("network-{made_up:08x}").into(), Name::from),
             checks_secrets: !is_set(network.disable_agent_secret_verification),
             agent_timeout: network.agent_timeout.map_or(6 * connection_timeout, |timeout| timeout.0.0),
             published_credentials: PUBLISHED_PASSWORD_HASHES.iter().filter(|_| is_exposed).map(Digest::of).collect(),

@@ -1,8 +1,10 @@
+use serde::{Deserialize, Serialize};
+
 use super::{Json, Name, Polling, Refusal, Visibility, check_event_name};
 use crate::limits;
 
 /// An event as a client or a mod hands it over.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Draft {
     /// Made by the host if absent.
     pub id: Option<Name>,
@@ -22,7 +24,7 @@ pub struct Draft {
     pub attachment: Option<Attachment>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, serde::Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Recipients {
     pub everyone: bool,
     pub agents: Vec<Name>,
@@ -33,7 +35,7 @@ pub struct Recipients {
 }
 
 /// A blob that was streamed in ahead of its event, for a mod to keep.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Attachment {
     pub blob: Name,
     pub size: u64,

@@ -1,12 +1,12 @@
 use std::fmt::Display;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Json;
 
 /// Why something was not done, in words for whoever asked.
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, thiserror::Error, Serialize, Deserialize)]
 #[error("{message}")]
 pub struct Refusal {
     pub code: Code,
@@ -16,7 +16,7 @@ pub struct Refusal {
 }
 
 /// Clients match on these, so a name never changes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
     Invalid,
@@ -51,6 +51,10 @@ impl Refusal {
 
     pub fn unauthenticated(message: impl Into<String>) -> Self {
         Self::new(Code::Unauthenticated, message)
+    }
+
+    pub fn ended() -> Self {
+        Self::unauthenticated("this registration has ended")
     }
 
     pub fn forbidden(message: impl Into<String>) -> Self {

@@ -3,8 +3,10 @@
 //! Transports call a [`Gateway`] from tokio. One thread runs the mods, and a second commits.
 
 pub mod backup;
+mod cluster;
 pub mod commit;
 pub mod delivery;
+mod files;
 pub mod identity;
 pub mod mods;
 mod pipeline;
@@ -25,8 +27,10 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
+pub use cluster::Bookmark;
 use commit::{Disk, Extent, Retention, Staging, keys};
 use delivery::{Hub, Inboxes, Watchers};
+pub use files::Upload;
 use identity::{Caller, Digest, Directory};
 use mods::{Lineup, Telemetry};
 use parking_lot::{Mutex, RwLockReadGuard};
@@ -34,7 +38,7 @@ use pipeline::Queue;
 pub use pipeline::{Accepted, Download, Host, JobLink};
 use ports::Ports;
 pub use progress::Progress;
-pub use send::{Outcome, RateLimit, Upload};
+pub use send::{Outcome, RateLimit};
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 pub use vitals::Vitals;
@@ -69,6 +73,8 @@ pub struct Options {
 pub struct Gateway {
     shared: Arc<Shared>,
     inboxes: Arc<Inboxes>,
+    /// It does its work here, whichever node leads.
+    is_direct: bool,
 }
 
 /// What the threads have in common.
@@ -81,6 +87,11 @@ struct Shared {
     watchers: Watchers,
     disk: Mutex<Disk>,
     vitals: Vitals,
+    /// Of the last commit that was delivered here.
+    bookmark: watch::Sender<Bookmark>,
+    /// Why a follower's lineup is not the one in the settings.
+    lineup_problem: Mutex<Option<Refusal>>,
+
     lineup: watch::Sender<Arc<Lineup>>,
     telemetry: Mutex<foldhash::HashMap<Name, Arc<Telemetry>>>,
     /// Held from reading the settings to committing their change.
@@ -91,17 +102,20 @@ struct Shared {
 }
 
 impl Gateway {
-    /// Recovers what is stored and starts the threads. No mod runs until [`Gateway::start_mods`].
+    /// Recovers what is stored. No mod runs until [`Gateway::start_mods`], or in a cluster [`Gateway::lead`].
     pub fn open(ports: Ports, options: Options) -> Result<Self> {
         let directory = commit::load_directory(&*ports.store)?;
         let head: commit::Head = commit::load(&*ports.store, &keys::head())?.unwrap_or_default();
         let extent: Extent = commit::load(&*ports.store, &keys::log_extent())?.unwrap_or_default();
+        pipeline::sweep(&ports)?;
         let shared = Arc::new(Shared {
+            bookmark: watch::Sender::new(Bookmark::load(&*ports.store)?.unwrap_or_default()),
+            lineup_problem: Mutex::default(),
             options,
             ports,
             queue: Queue::default(),
             staging: Staging::default(),
-            hub: Hub::new(directory.clone(), head.seq, extent.floor),
+            hub: Hub::new(directory, head.seq, extent.floor),
             watchers: Watchers::default(),
             disk: Mutex::new(Disk::new(extent)),
             vitals: Vitals::default(),
@@ -112,13 +126,10 @@ impl Gateway {
             failed: CancellationToken::new(),
             threads: Mutex::default(),
         });
-        let host = Host::recover(&shared, directory, head)?;
-        shared.spawn("commit", 2 << 20, commit::run)?;
-        shared.spawn("pipeline", PIPELINE_STACK_BYTES, |shared| {
-            pipeline::run(shared, host);
-            Ok(())
-        })?;
-        Ok(Self { shared, inboxes: Arc::default() })
+        if shared.ports.cluster.is_none() {
+            shared.begin_term()?;
+        }
+        Ok(Self { shared, inboxes: Arc::default(), is_direct: false })
     }
 
     pub fn options(&self) -> &Options {
@@ -174,10 +185,9 @@ impl Gateway {
     /// The error is what stopped a thread, now or earlier.
     pub fn stop(&self) -> Result<()> {
         self.end_readers();
-        let inboxes = Arc::clone(&self.inboxes);
+
         self.shared.queue.close_with(Box::new(move |host| {
             let unloaded = host.transact(|host| {
-                inboxes.store_cursors(&mut host.transaction);
                 host.unload_all();
                 Ok(())
             });
@@ -185,10 +195,7 @@ impl Gateway {
                 tracing::warn!("what the mods did while unloading was undone: {refusal}");
             }
         }));
-        let threads = std::mem::take(&mut *self.shared.threads.lock());
-        let results =
-            threads.into_iter().map(|thread| thread.join().unwrap_or_else(|_| Err(anyhow!("a thread panicked"))));
-        results.collect::<Vec<_>>().into_iter().collect()
+        self.shared.join_threads()
     }
 
     /// See [`Shared::run`].
@@ -197,7 +204,18 @@ impl Gateway {
         weight: pipeline::Weight,
         work: F,
     ) -> impl Future<Output = Result<T, Refusal>> + use<T, F> {
-        self.shared.run(weight, work)
+        self.shared.run("", weight, work)
+    }
+
+    /// As [`Gateway::run`], in an agent's own lane of the queue.
+    fn run_for<T: Send + 'static, F: FnOnce(&mut Host, &Caller) -> T + Send + 'static>(
+        &self,
+        caller: &Caller,
+        weight: pipeline::Weight,
+        work: F,
+    ) -> impl Future<Output = Result<T, Refusal>> + use<T, F> {
+        let own = caller.clone();
+        self.shared.run(&caller.id, weight, move |host| work(host, &own))
     }
 
     /// As [`Gateway::run`], for work that is one transaction.
@@ -216,31 +234,63 @@ impl Gateway {
         work: impl FnOnce(&mut Host, &Caller) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
         self.spend(caller, 1)?;
-        let caller = caller.clone();
-        self.transact(move |host| {
-            host.confirm(&caller)?;
-            work(host, &caller)
-        })
-        .await
+        let work = |host: &mut Host, caller: &Caller| {
+            host.confirm(caller).and_then(|()| host.transact(|host| work(host, caller)))
+        };
+        self.run_for(caller, pipeline::Weight::COMMAND, work).await?
     }
 }
 
 impl Shared {
+    /// Starts the threads, on what is stored. A single node has one term, and a cluster's one for each time that it leads.
+    fn begin_term(self: &Arc<Self>) -> Result<()> {
+        let head = commit::load(&*self.ports.store, &keys::head())?.unwrap_or_default();
+        self.staging.open(head);
+        let host = Host::recover(self, head)?;
+        self.queue.open();
+        self.spawn("commit", 2 << 20, commit::run)?;
+        self.spawn("pipeline", PIPELINE_STACK_BYTES, |shared| {
+            pipeline::run(shared, host);
+            Ok(())
+        })
+    }
+
+    /// Drops all that is not committed, and so ends the threads.
+    fn end_term(&self) {
+        self.staging.abandon();
+        self.queue.abandon();
+    }
+
+    fn fail(&self) {
+        self.end_term();
+        self.failed.cancel();
+    }
+
+    fn join_threads(&self) -> Result<()> {
+        let threads = std::mem::take(&mut *self.threads.lock());
+        let results =
+            threads.into_iter().map(|thread| thread.join().unwrap_or_else(|_| Err(anyhow!("a thread panicked"))));
+        results.collect::<Vec<_>>().into_iter().collect()
+    }
+
     /// Queues work for the pipeline thread at once, and resolves when all that it did or saw is on disk.
     fn run<T: Send + 'static, F: FnOnce(&mut Host) -> T + Send + 'static>(
         &self,
+        lane: &str,
         weight: pipeline::Weight,
         work: F,
     ) -> impl Future<Output = Result<T, Refusal>> + use<T, F> {
         let (sender, receiver) = oneshot::channel();
         let queued = move |host: &mut Host| {
             let result = work(host);
-            host.shared.staging.reply(Box::new(move || _ = sender.send(result)));
+            if host.shared.holds_lease() {
+                host.shared.staging.reply(Box::new(move || _ = sender.send(result)));
+            }
         };
-        let queued = self.queue.push(weight, Box::new(queued));
+        let queued = self.queue.push(lane, weight, Box::new(queued));
         async move {
             queued?;
-            let unknown = "the server failed while this was being committed, so it may or may not have taken effect";
+            let unknown = "the server failed or lost the lead while this was being committed, so it may or may not have taken effect";
             receiver.await.map_err(|_| Refusal::new(Code::OutcomeUnknown, unknown))
         }
     }
@@ -256,9 +306,7 @@ impl Shared {
             let result = catch_unwind(AssertUnwindSafe(|| body(&shared))).unwrap_or(Err(failure));
             if let Err(error) = &result {
                 tracing::error!("stopping: {error:#}");
-                shared.staging.abandon();
-                shared.queue.abandon();
-                shared.failed.cancel();
+                shared.fail();
             }
             result
         })?;

@@ -1,18 +1,19 @@
 //! The way in for events from agents.
 
-use std::fs::File;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
+use futures_util::future::Either;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::commit::{keys, log};
+use super::cluster::Call;
+use super::commit::log;
 use super::identity::Caller;
 use super::pipeline::{Accepted, Decision, Weight};
-use super::ports::Files;
+
 use super::{Gateway, Shared};
-use crate::event::{self, Attachment, Code, Draft, Json, Name, Polling, Record, Refusal};
+use crate::event::{Code, Draft, Json, Name, Polling, Record, Refusal};
 use crate::limits;
 
 pub type Outcome = Result<Accepted, Refusal>;
@@ -34,16 +35,26 @@ impl Gateway {
         caller: &Caller,
         drafts: Vec<Draft>,
     ) -> impl Future<Output = Result<Vec<Outcome>, Refusal>> + use<> {
+        match self.leader() {
+            Some(leader) => Either::Left(leader.call(Call::SendAll(caller.into(), drafts))),
+            None => Either::Right(self.queue_all(caller, drafts)),
+        }
+    }
+
+    fn queue_all(
+        &self,
+        caller: &Caller,
+        drafts: Vec<Draft>,
+    ) -> impl Future<Output = Result<Vec<Outcome>, Refusal>> + use<> {
         let weight = Weight { events: drafts.len(), bytes: drafts.iter().map(Draft::weight).sum() };
         let queued = self.spend(caller, drafts.len()).map(|()| {
-            let caller = caller.clone();
-            self.run(weight, move |host| {
+            self.run_for(caller, weight, move |host, caller| {
                 let mut answered = 0;
                 let decide = |draft| {
                     if answered >= limits::BATCH_ANSWER_BYTES {
                         return Err(Self::too_many_answers());
                     }
-                    let decision = host.accept(&caller, draft);
+                    let decision = host.accept(caller, draft);
                     answered += match &decision {
                         Ok(Decision::New(accepted)) => accepted.answer_bytes(),
                         Ok(Decision::Repeat { .. }) => 0,
@@ -71,10 +82,12 @@ impl Gateway {
     }
 
     pub async fn send(&self, caller: &Caller, draft: Draft) -> Outcome {
+        if let Some(leader) = self.leader() {
+            return self.with_download(leader.call(Call::Send(caller.into(), draft)).await?).await;
+        }
         self.spend(caller, 1)?;
-        let (weight, caller) = (Weight { events: 1, bytes: draft.weight() }, caller.clone());
-        let decided = self.run(weight, move |host| {
-            let mut decision = host.accept(&caller, draft)?;
+        let decided = self.run_for(caller, Weight { events: 1, bytes: draft.weight() }, move |host, caller| {
+            let mut decision = host.accept(caller, draft)?;
             if let Decision::New(Accepted { answer: Some(answer), download, .. }) = &mut decision {
                 *download = host.open_attachment(answer)?;
             }
@@ -90,13 +103,15 @@ impl Gateway {
 
     /// As [`Gateway::call_tool`], or if a mod is named, for one of its routes.
     pub async fn call_entry(&self, caller: &Caller, owner: Option<Name>, name: &str, input: Json) -> Outcome {
+        let (weight, name) = (Weight { events: 1, bytes: input.as_str().len() }, name.to_owned());
+        if let Some(leader) = self.leader() {
+            return leader.call(Call::Entry(caller.into(), owner, name, input)).await;
+        }
         self.spend(caller, 1)?;
-        let (weight, caller, name) =
-            (Weight { events: 1, bytes: input.as_str().len() }, caller.clone(), name.to_owned());
-        self.shared.outcome(
-            self.run(weight, move |host| host.call_entry(None, &caller, owner.as_deref(), &name, &input)).await?,
-            &mut 0,
-        )
+        let decided = self.run_for(caller, weight, move |host, caller| {
+            host.call_entry(None, caller, owner.as_deref(), &name, &input)
+        });
+        self.shared.outcome(decided.await?, &mut 0)
     }
 
     /// Refuses while the disk is nearly full.
@@ -104,30 +119,11 @@ impl Gateway {
         self.shared.require_room()
     }
 
-    /// Starts a file that an event will carry.
-    pub fn start_upload(&self) -> Result<(Upload, File), Refusal> {
-        self.require_room()?;
-        let upload =
-            Upload { blobs: Arc::clone(&self.shared.ports.blobs), id: event::new_uuid(), size: 0, kept: false };
-        let file = upload.blobs.append(&upload.id).map_err(Refusal::storage)?;
-        Ok((upload, file))
-    }
-
-    /// Sends an event with a file attached, which is deleted unless a mod keeps it.
-    pub async fn send_upload(&self, caller: &Caller, mut draft: Draft, mut upload: Upload) -> Outcome {
-        self.spend(caller, 1)?;
-        draft.attachment = Some(Attachment { blob: upload.id.clone(), size: upload.size });
-        let (weight, caller) = (Weight { events: 1, bytes: draft.weight() }, caller.clone());
-        let decided = self.run(weight, move |host| {
-            let decision = host.accept(&caller, draft);
-            upload.keep_if(!matches!(host.transaction.get(&keys::blob(&upload.id)), Ok(None)));
-            decision
-        });
-        self.shared.outcome(decided.await?, &mut 0)
-    }
-
     /// Tells those who ask for `system.heartbeat` that the network, or an agent in it, is alive.
     pub fn announce_heartbeat(&self, payload: Json) {
+        if let Some(leader) = self.leader() {
+            return drop(leader.call::<()>(Call::Heartbeat(payload)));
+        }
         let draft = Draft::new("system.heartbeat", payload);
         let draft = Draft { unsaved: true, for_subscribers: true, polling: Polling::ExactName, ..draft };
         // Under overload a beat is skipped.
@@ -173,30 +169,6 @@ impl Shared {
                 *read += record.as_ref().map_or(0, Record::weight);
                 Ok(Accepted { id, seq: Some(first), answer: record.and_then(|record| record.answer), download: None })
             }
-        }
-    }
-}
-
-/// A file on its way in. Dropping it deletes the file, unless a mod has kept it.
-pub struct Upload {
-    blobs: Arc<dyn Files>,
-    id: Name,
-    /// What has been written to it.
-    pub size: u64,
-    kept: bool,
-}
-
-impl Upload {
-    fn keep_if(&mut self, kept: bool) {
-        self.kept = kept;
-    }
-}
-
-impl Drop for Upload {
-    fn drop(&mut self) {
-        if !self.kept {
-            // What cannot be deleted now is swept at the next start.
-            self.blobs.remove(&self.id).ok();
         }
     }
 }

@@ -26,6 +26,8 @@ pub struct Settings {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct StoredSettings {
+    /// One more with each change.
+    pub revision: u64,
     pub filed: Settings,
     pub live: Settings,
     /// Mods that an admin has switched on or off from the next start.

@@ -11,8 +11,8 @@ const INTERVAL: Duration = Duration::from_millis(200);
 impl Gateway {
     /// Runs until it is dropped.
     pub async fn keep_up(self) {
-        if let Err(refusal) = self.sweep_abandoned_state().await {
-            tracing::warn!("cannot delete the state that a purge or backfill left: {refusal}");
+        if self.shared.ports.cluster.is_none() {
+            self.clone().sweep_abandoned_state().await;
         }
         loop {
             let gateway = self.clone();

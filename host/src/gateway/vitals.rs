@@ -59,6 +59,10 @@ impl Gateway {
                 .load(Relaxed)
                 .then(|| "the disk is nearly full, so events that would write are refused".into()),
             self.shared.failed.is_cancelled().then(|| "the server has failed and is stopping".into()),
+            self.cluster_status()
+                .filter(|cluster| cluster.leader.is_none())
+                .map(|_| "this node knows of no leader".into()),
+            self.shared.lineup_problem.lock().as_ref().map(|problem| format!("this node could not lead: {problem}")),
         ];
         problems.into_iter().flatten().collect()
     }

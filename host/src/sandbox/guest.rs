@@ -14,6 +14,8 @@ use crate::gateway::mods::RunningMod;
 use crate::gateway::ports::Fault;
 use crate::limits;
 
+const CALLS_PER_LOOK_AT_THE_CLOCK: u8 = 8;
+
 /// What a store keeps for its guest.
 pub struct Guest {
     /// Present only for the length of a call from the pipeline.
@@ -26,6 +28,7 @@ pub struct Guest {
     pub memory: MemoryBudget,
     /// When the call in progress began, and the time that it has.
     pub allowance: (Instant, Duration),
+    host_calls: u8,
 }
 
 impl Guest {
@@ -38,6 +41,7 @@ impl Guest {
             output,
             memory,
             allowance: (Instant::now(), Duration::ZERO),
+            host_calls: 0,
         }
     }
 
@@ -60,7 +64,8 @@ impl Guest {
         }
         // Epochs interrupt only at loops and function entries, which a run of host calls need not have.
         let (began, time) = self.allowance;
-        if began.elapsed() > time + EPOCH {
+        self.host_calls = self.host_calls.wrapping_add(1);
+        if self.host_calls.is_multiple_of(CALLS_PER_LOOK_AT_THE_CLOCK) && began.elapsed() > time + EPOCH {
             return Err(Fault::Time(time).into());
         }
         Ok(&mut self.host)

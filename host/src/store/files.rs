@@ -25,6 +25,10 @@ impl Files for FileFolder {
         Ok(self.0.open(name)?.into_std())
     }
 
+    fn is_here(&self, name: &str) -> bool {
+        self.0.exists(name)
+    }
+
     fn sync(&self, names: &[&str]) -> io::Result<()> {
         // The folder's own handle is opened only for looking up paths, and cannot be synced.
         names.iter().chain(&["."]).try_for_each(|name| self.0.open(name)?.sync_all())

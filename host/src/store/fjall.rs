@@ -17,7 +17,9 @@ pub struct FjallStore {
 impl FjallStore {
     pub fn open(path: &Path) -> Result<Self> {
         // A restart replays the journals, so their size bounds its time and memory.
-        let database = Database::builder(path).cache_size(48 * MIB).max_journaling_size(64 * MIB).open()?;
+        let database = Database::builder(path).cache_size(48 * MIB).max_journaling_size(64 * MIB);
+        // With two workers, one spins for as long as the other compacts.
+        let database = database.worker_threads(4).open()?;
         let keyspaces = Space::ALL.iter().map(|space| {
             let (name, memtable) = match space {
                 Space::Host => ("host", 2 * MIB),
@@ -39,6 +41,17 @@ impl FjallStore {
         Ok(Self { database, keyspaces })
     }
 
+    fn apply(&self, writes: &[Write], mode: PersistMode) -> Result<()> {
+        let mut batch = OwnedWriteBatch::with_capacity(self.database.clone(), writes.len()).durability(Some(mode));
+        for &(key, value) in writes {
+            match value {
+                Some(value) => batch.insert(self.keyspace(key), key.as_bytes(), value),
+                None => batch.remove(self.keyspace(key), key.as_bytes()),
+            }
+        }
+        Ok(batch.commit()?)
+    }
+
     fn keyspace(&self, key: &Key) -> &Keyspace {
         &self.keyspaces[key.space() as usize]
     }
@@ -58,15 +71,10 @@ impl Store for FjallStore {
     }
 
     fn commit(&self, writes: &[Write]) -> Result<()> {
-        // A batch does not sync unless it is told to.
-        let mut batch =
-            OwnedWriteBatch::with_capacity(self.database.clone(), writes.len()).durability(Some(PersistMode::SyncData));
-        for &(key, value) in writes {
-            match value {
-                Some(value) => batch.insert(self.keyspace(key), key.as_bytes(), value),
-                None => batch.remove(self.keyspace(key), key.as_bytes()),
-            }
-        }
-        Ok(batch.commit()?)
+        self.apply(writes, PersistMode::SyncData)
+    }
+
+    fn write(&self, writes: &[Write]) -> Result<()> {
+        self.apply(writes, PersistMode::Buffer)
     }
 }

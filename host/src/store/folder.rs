@@ -14,6 +14,8 @@ use crate::gateway::ports::{Ports, Sandbox, Store};
 
 const FORMAT_FILE: &str = "format.json";
 const STORE_FOLDER: &str = "store";
+pub const BLOBS_FOLDER: &str = "blobs";
+pub const CODE_FOLDER: &str = "mods";
 const TOKEN_FILE: &str = "admin.token";
 const ADDRESS_FILE: &str = "admin.url";
 
@@ -133,9 +135,10 @@ impl DataFolder {
             create_private(&store_path)?;
             let ports = Ports {
                 store: store.map_or_else(|| self.engine.open(&store_path), Ok)?,
-                blobs: Arc::new(FileFolder::open(&self.path.join("blobs"))?),
-                code: Arc::new(FileFolder::open(&self.path.join("mods"))?),
+                blobs: Arc::new(FileFolder::open(&self.path.join(BLOBS_FOLDER))?),
+                code: Arc::new(FileFolder::open(&self.path.join(CODE_FOLDER))?),
                 sandbox,
+                cluster: None,
             };
             // New files and folders last only once the folder that names them is synced.
             let parent = fs::canonicalize(&self.path)?.join("..");
@@ -144,6 +147,16 @@ impl DataFolder {
             anyhow::Ok(ports)
         };
         open().with_context(|| format!("cannot open the data in {}", self.path.display()))
+    }
+
+    /// Puts a new store in the place of the folder's own, which must not be open. A crash leaves one whole, or none.
+    pub fn replace_store(&self, fill: impl FnOnce(Arc<dyn Store>) -> Result<()>) -> Result<()> {
+        let [current, new, old] = ["", ".new", ".old"].map(|ending| self.path.join(format!("{STORE_FOLDER}{ending}")));
+        [&new, &old].into_iter().filter(|path| path.exists()).try_for_each(fs::remove_dir_all)?;
+        create_private(&new)?;
+        fill(self.engine.open(&new)?)?;
+        fs::rename(&current, &old).and_then(|()| fs::rename(&new, &current))?;
+        Ok(fs::remove_dir_all(old)?)
     }
 
     /// Replaces a small file, whole or not at all. Only its owner can read it.

@@ -5,16 +5,18 @@ mod fjall;
 mod folder;
 mod memory;
 mod sled;
+mod witness;
 
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
 pub use files::FileFolder;
-pub use folder::DataFolder;
+pub use folder::{BLOBS_FOLDER, CODE_FOLDER, DataFolder};
 pub use memory::MemoryStore;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use witness::Witnessed;
 
 use crate::gateway::ports::{Direction, Store, Visit};
 
@@ -29,8 +31,8 @@ pub enum Engine {
 impl Engine {
     pub fn open(self, path: &Path) -> anyhow::Result<Arc<dyn Store>> {
         Ok(match self {
-            Self::Fjall => Arc::new(fjall::FjallStore::open(path)?),
-            Self::Sled => Arc::new(sled::SledStore::open(path)?),
+            Self::Fjall => Arc::new(Witnessed::open(fjall::FjallStore::open(path)?, path)?),
+            Self::Sled => Arc::new(Witnessed::open(sled::SledStore::open(path)?, path)?),
         })
     }
 }

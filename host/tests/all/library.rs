@@ -9,6 +9,11 @@ pub async fn start(network: Network, folder: &tempfile::TempDir) -> Running {
     network.port(0).data_dir(folder.path()).start().await.unwrap()
 }
 
+/// `make soak` multiplies them.
+pub fn rounds(usual: usize) -> usize {
+    usual * std::env::var("SOAK").map_or(1, |times| times.parse().unwrap())
+}
+
 pub async fn register(gateway: &Gateway, id: &str) -> Caller {
     gateway.register(Registration::new(id)).await.unwrap().caller
 }

@@ -2,4 +2,6 @@
 
 mod disk_faults;
 mod library;
+mod parsers;
+mod power_loss;
 mod store_contract;

@@ -136,7 +136,7 @@ fn described(record: &Record) -> Value {
 }
 
 async fn carry_out(gateway: &Gateway, secrets: &mut HashMap<Name, String>, request: Request) -> Result<Value, Refusal> {
-    let caller = |id: &Name| gateway.authenticate(id, secrets.get(id).map(String::as_str));
+    let caller = async |id: &Name| gateway.authenticate(id, secrets.get(id).map(String::as_str)).await;
     let data = |outcome: Outcome| Ok(json!(outcome?.answer.and_then(|answer| answer.data)));
     match request {
         Request::Register { agent, group } => {
@@ -145,9 +145,9 @@ async fn carry_out(gateway: &Gateway, secrets: &mut HashMap<Name, String>, reque
             secrets.insert(agent, gateway.register(registration).await?.secret);
             Ok(Value::Null)
         }
-        Request::Send { agent, event } => data(gateway.send(&caller(&agent)?, (*event).into()).await),
-        Request::CallTool { agent, name, input } => data(gateway.call_tool(&caller(&agent)?, &name, input).await),
-        Request::SeenBy { agent } => seen_by(gateway, &caller(&agent)?).await,
+        Request::Send { agent, event } => data(gateway.send(&caller(&agent).await?, (*event).into()).await),
+        Request::CallTool { agent, name, input } => data(gateway.call_tool(&caller(&agent).await?, &name, input).await),
+        Request::SeenBy { agent } => seen_by(gateway, &caller(&agent).await?).await,
         Request::State { r#mod } => state(gateway, &gateway.mod_name(&r#mod)?),
         Request::Advance { micros } => gateway.advance_clock(Duration::from_micros(micros)).await.map(Value::from),
         Request::FinishJobs {} => finish_jobs(gateway).await,

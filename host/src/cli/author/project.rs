@@ -87,7 +87,7 @@ impl Project {
         let components = messages.filter_map(|message| {
             message["filenames"][0].as_str().filter(|file| file.ends_with(".wasm")).map(PathBuf::from)
         });
-        components.last().context("cargo built no .wasm: Cargo.toml needs `crate-type = [\"cdylib\"]` under [lib]")
+        components.next_back().context("cargo built no .wasm: Cargo.toml needs `crate-type = [\"cdylib\"]` under [lib]")
     }
 
     fn build_python(&self) -> Result<PathBuf> {

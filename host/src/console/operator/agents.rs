@@ -28,7 +28,7 @@ pub async fn page(Operator(visitor): Operator, query: Query) -> Rendered {
                 (table(&["Agent", "Group", "Through", "Last seen"], html! {
                     @for agent in found.iter().take(SHOWN) {
                         tr {
-                            td { (agent.id) @if agent.presence.holds_stream() { " " (badge("good", "listening")) } }
+                            td { (agent.id) @if agent.presence.signs().holds_stream { " " (badge("good", "listening")) } }
                             td { (agent.group) }
                             td.muted { (agent.transport) }
                             td.muted { (time(&json!(agent.last_seen() / 1_000_000))) }

@@ -8,7 +8,7 @@ use super::history::{self, chart};
 use super::{one_mod, upload};
 use crate::console::live;
 use crate::console::session::{Operator, Visitor};
-use crate::console::view::{Page, Rendered, badge, count, empty, form, heading, items, size, text, url};
+use crate::console::view::{Page, Rendered, badge, count, empty, form, heading, items, size, table, text, url};
 use crate::transport::admin::status;
 
 pub const PATH: &str = "/console/pipeline";
@@ -35,6 +35,7 @@ pub async fn page(Operator(visitor): Operator) -> Rendered {
                 div { dt { "Queued" } dd { (text(&status["queued_events"])) } }
                 div { dt { "Log" } dd { (size(&status["log"]["bytes"])) } }
             }
+            (nodes(&status["cluster"]))
             @if mods.is_empty() { (empty("No mods are loaded", "Events go straight to their recipients. Drop in a .wasm below, or list a built-in mod in network.yaml.")) }
             ol.pipeline {
                 @for (at, each) in mods.iter().enumerate() {
@@ -64,6 +65,24 @@ pub async fn page(Operator(visitor): Operator) -> Rendered {
         }))
     };
     visitor.show(Page { section: PATH, title: "Pipeline", stream: Some(TICKS.into()), body })
+}
+
+fn nodes(cluster: &Value) -> Markup {
+    html! {
+        @if !cluster.is_null() {
+            (table(&["Node", "Role", "Last event", "Behind by"], html! {
+                @for node in items(&cluster["nodes"]) {
+                    tr {
+                        td { (text(&node["name"])) @if node["name"] == cluster["node"] { span.muted { " (this one)" } } }
+                        td { @if node["name"] == cluster["leader"] { (badge("good", "leader")) } @else { (badge("", "follower")) } }
+                        td { "#" (text(&node["last_seq"])) }
+                        td { (text(&node["lag"])) }
+                    }
+                }
+            }))
+            @if cluster["leader"] != cluster["node"] { p.muted { "The mods run on the leader, whose console has their figures and logs." } }
+        }
+    }
 }
 
 pub fn short(name: &str) -> &str {

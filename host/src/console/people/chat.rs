@@ -30,8 +30,11 @@ pub async fn page(visitor: Visitor, query: Query) -> Rendered {
     } else {
         Value::Null
     };
-    let (messages, named, here) =
-        (items(&page["messages"]), [(".conversation", name)], url(PATH, &[("conversation", query.text("conversation"))]));
+    let (messages, named, here) = (
+        items(&page["messages"]),
+        [(".conversation", name)],
+        url(PATH, &[("conversation", query.text("conversation"))]),
+    );
     let body = html! {
         div.split {
             nav.list aria-label="Conversations" {

@@ -16,15 +16,20 @@ use archive::{Folder, Frame};
 pub use verify::{Inventory, verify};
 
 use super::commit::{self, Head, keys};
+use super::mods::component_file;
 use super::ports::{Direction, Key, KeyRange, Ports, Space, Write};
-use super::{Gateway, Progress, Shared};
+use super::{Gateway, Progress};
 use crate::event::Refusal;
 
 const CHUNK_BYTES: usize = 4 << 20;
 
 impl Gateway {
     /// Blocks until it is all written. `spool` is an empty scratch file.
-    pub fn back_up(&self, out: impl io::Write, mut spool: File) -> Result<()> {
+    pub fn back_up(&self, out: impl io::Write, spool: File) -> Result<()> {
+        self.write_archive(out, spool, true)
+    }
+
+    pub(super) fn write_archive(&self, out: impl io::Write, mut spool: File, with_files: bool) -> Result<()> {
         let mut tapped = spool.try_clone()?;
         let mut disk = self.shared.disk.lock();
         if disk.is_backing_up() {
@@ -32,13 +37,14 @@ impl Gateway {
         }
         disk.begin_backup(Box::new(move |writes| Frame::of_writes(writes).write(&mut tapped)));
         drop(disk);
-        let copied = copy(&self.shared, out, &mut spool);
+        let copied = copy(self, out, &mut spool, with_files);
         self.shared.disk.lock().end_backup(&self.shared.ports);
         copied
     }
 }
 
-fn copy(shared: &Shared, out: impl io::Write, spool: &mut File) -> Result<()> {
+fn copy(gateway: &Gateway, out: impl io::Write, spool: &mut File, with_files: bool) -> Result<()> {
+    let (shared, components_at_first) = (&gateway.shared, gateway.components());
     let (ports, mut archive, mut blobs) = (&shared.ports, archive::start(out)?, BTreeSet::new());
     let mut add = |frame: Frame| {
         if let Frame::Writes(writes) = &frame {
@@ -71,8 +77,11 @@ fn copy(shared: &Shared, out: impl io::Write, spool: &mut File) -> Result<()> {
         add(frame)?;
     }
 
-    let components = ports.code.list()?.into_iter().map(|name| (Folder::Code, name));
-    for (folder, name) in blobs.into_iter().map(|id| (Folder::Blobs, id)).chain(components) {
+    // A node of a cluster may not have fetched them all.
+    let named = components_at_first.into_iter().chain(gateway.components()).map(|digest| component_file(&digest));
+    let components: BTreeSet<_> = ports.code.list()?.into_iter().chain(named).collect();
+    let components = components.into_iter().map(|name| (Folder::Code, name));
+    for (folder, name) in blobs.into_iter().map(|id| (Folder::Blobs, id)).chain(components).filter(|_| with_files) {
         let mut file = folder.of(ports).open(&name).with_context(|| format!("cannot read the stored file {name}"))?;
         loop {
             let mut bytes = Vec::new();

@@ -45,7 +45,8 @@ impl Disk {
         let (key, value) = (keys::log_extent(), encode(&extent));
         let mut writes: Vec<Write> = writes;
         writes.push((&key, Some(&value)));
-        ports.store.commit(&writes)?;
+        // A node gets back from its cluster whatever a power cut takes.
+        if ports.cluster.is_some() { ports.store.write(&writes) } else { ports.store.commit(&writes) }?;
         self.extent = extent;
         // A backup that fails must not take the network with it.
         if let Some(backup) = &mut self.backup

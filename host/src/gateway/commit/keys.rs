@@ -18,6 +18,11 @@ pub fn head() -> Key {
     host(b"head", b"")
 }
 
+/// A [`crate::gateway::Bookmark`], as JSON, in the store of a cluster's node.
+pub fn bookmark() -> Key {
+    host(b"bookmark", b"")
+}
+
 /// 32 random bytes, which seed mods' random numbers and the hashes in receipts.
 pub fn secret() -> Key {
     host(b"secret", b"")
@@ -61,6 +66,8 @@ pub fn receipts(last: Seq) -> Key {
 /// Stands for a mod's name in its keys.
 pub type StateId = u32;
 
+pub const STATE_PREFIX_BYTES: usize = 1 + size_of::<StateId>();
+
 pub fn state(owner: StateId, key: &str) -> Key {
     Key::new(Space::State, &[&owner.to_be_bytes(), key.as_bytes()])
 }
@@ -73,7 +80,7 @@ pub fn state_range(owner: StateId, start: &str, end: Option<&str>) -> KeyRange {
 
 /// The mod's own part of a key made by [`state`].
 pub fn state_key(key: &[u8]) -> &[u8] {
-    &key[1 + size_of::<StateId>()..]
+    &key[STATE_PREFIX_BYTES..]
 }
 
 pub fn state_owner(key: &[u8]) -> StateId {

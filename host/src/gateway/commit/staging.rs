@@ -1,8 +1,9 @@
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
 
-use super::{Commit, Writes};
+use super::{Commit, Head, Writes};
 use crate::gateway::ports::Key;
 use crate::limits;
 
@@ -22,19 +23,41 @@ struct State {
     open: Commit,
     open_bytes: usize,
     open_replies: Vec<Reply>,
-    committing: Option<Arc<Commit>>,
-    /// Replies to reads that saw the commit in progress, and nothing later.
-    committing_replies: Vec<Reply>,
+    is_commit_demanded: bool,
+    /// Oldest first, each with the replies that saw it and nothing later.
+    committing: VecDeque<(Arc<Commit>, Vec<Reply>)>,
     closed: bool,
+    is_abandoned: bool,
+}
+
+impl State {
+    /// Newest first.
+    fn layers(&self) -> impl Iterator<Item = &Writes> {
+        [&self.open.writes].into_iter().chain(self.committing.iter().rev().map(|(commit, _)| &commit.writes))
+    }
 }
 
 impl Staging {
+    /// Starts afresh from what is stored.
+    pub fn open(&self, head: Head) {
+        *self.state.lock() = State { open: Commit { head, ..Commit::default() }, ..State::default() };
+    }
+
+    pub fn demand_commit(&self) {
+        self.state.lock().is_commit_demanded = true;
+        self.flush();
+    }
+
     /// Moves a transaction's effects in, leaving it empty. Waits while the disk is too far behind.
     pub fn add(&self, effects: &mut Commit, bytes: usize) {
         let mut state = self.state.lock();
         while state.open_bytes >= limits::UNCOMMITTED_BYTES && !state.closed {
             self.has_work.notify_one();
             self.has_room.wait(&mut state);
+        }
+        if state.is_abandoned {
+            *effects = Commit::default();
+            return;
         }
         state.open_bytes += bytes;
         let open = &mut state.open;
@@ -59,8 +82,8 @@ impl Staging {
             drop(reply);
         } else if !state.open.is_empty() {
             state.open_replies.push(reply);
-        } else if state.committing.is_some() {
-            state.committing_replies.push(reply);
+        } else if let Some((_, replies)) = state.committing.back_mut() {
+            replies.push(reply);
         } else {
             drop(state);
             reply();
@@ -82,37 +105,38 @@ impl Staging {
 
     /// What an uncommitted write has done to this key, if one has.
     pub fn get<T>(&self, key: &Key, read: impl FnOnce(Option<&[u8]>) -> T) -> Option<T> {
-        let state = self.state.lock();
-        let written = state.open.writes.get(key).or_else(|| state.committing.as_ref()?.writes.get(key));
-        written.map(|value| read(value.as_deref()))
+        self.state.lock().layers().find_map(|writes| writes.get(key)).map(|value| read(value.as_deref()))
     }
 
     /// Reads the uncommitted writes, newest first.
-    pub fn with_layers<T>(&self, read: impl FnOnce(&Writes, Option<&Writes>) -> T) -> T {
-        let state = self.state.lock();
-        read(&state.open.writes, state.committing.as_ref().map(|commit| &commit.writes))
+    pub fn with_layers<T>(&self, read: impl FnOnce(Vec<&Writes>) -> T) -> T {
+        read(self.state.lock().layers().collect())
     }
 
-    /// For the commit thread: waits for the next commit, or gives `None` once there will be no more.
-    pub(super) fn next(&self) -> Option<(Arc<Commit>, Vec<Reply>)> {
+    /// For the commit thread: waits for the next commit, and for fewer than `in_flight` to be unfinished.
+    /// It gives `None` once there will be no more.
+    pub(super) fn next(&self, in_flight: usize) -> Option<Arc<Commit>> {
         let mut state = self.state.lock();
-        while state.open.is_empty() {
-            if state.closed {
+        while (state.open.is_empty() && !state.is_commit_demanded) || state.committing.len() >= in_flight {
+            if state.closed && state.open.is_empty() {
                 return None;
             }
             self.has_work.wait(&mut state);
         }
-        let commit = Arc::new(std::mem::take(&mut state.open));
-        state.committing = Some(Arc::clone(&commit));
-        state.open_bytes = 0;
+        let next = Commit { head: state.open.head, ..Commit::default() };
+        let (commit, replies) =
+            (Arc::new(std::mem::replace(&mut state.open, next)), std::mem::take(&mut state.open_replies));
+        state.committing.push_back((Arc::clone(&commit), replies));
+        (state.open_bytes, state.is_commit_demanded) = (0, false);
         self.has_room.notify_one();
-        Some((commit, std::mem::take(&mut state.open_replies)))
+        Some(commit)
     }
 
-    pub(super) fn finish(&self) -> Vec<Reply> {
-        let mut state = self.state.lock();
-        state.committing = None;
-        std::mem::take(&mut state.committing_replies)
+    /// Sends the replies that waited for the oldest commit.
+    pub(super) fn finish(&self) {
+        let finished = self.state.lock().committing.pop_front();
+        self.flush();
+        finished.into_iter().flat_map(|(_, replies)| replies).for_each(|reply| reply());
     }
 
     /// Lets the commit thread end once it has committed what is here.
@@ -122,11 +146,9 @@ impl Staging {
         self.has_room.notify_all();
     }
 
-    /// After a failure: closes, and tells all who wait that their outcome is unknown.
+    /// Closes, drops what has gathered, and tells all who wait that their outcome is unknown.
     pub fn abandon(&self) {
+        *self.state.lock() = State { closed: true, is_abandoned: true, ..State::default() };
         self.close();
-        let mut state = self.state.lock();
-        state.open_replies.clear();
-        state.committing_replies.clear();
     }
 }

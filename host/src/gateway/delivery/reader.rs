@@ -70,6 +70,14 @@ impl Reader {
         self.cursor
     }
 
+    /// Passes over what another node has given.
+    pub(super) fn skip_to(&mut self, seq: Seq) {
+        if seq > self.cursor {
+            self.cursor = seq;
+            while self.tap.queue.lock().pop_up_to(seq).is_some() {}
+        }
+    }
+
     pub fn selectors(&self) -> Arc<[Selector]> {
         match &self.tap.queue.lock().interest {
             Interest::Selected { selectors, .. } => Arc::clone(selectors),
@@ -195,7 +203,7 @@ impl Drop for Reader {
 }
 
 fn check(interest: &Interest, directory: &Directory) -> Result<(), Refusal> {
-    if interest.is_valid(directory) { Ok(()) } else { Err(Refusal::unauthenticated("this registration has ended")) }
+    if interest.is_valid(directory) { Ok(()) } else { Err(Refusal::ended()) }
 }
 
 /// Also gives the `seq` up to which it has looked.

@@ -71,12 +71,16 @@ impl Presence {
         self.polled.store(event::now(), Relaxed);
     }
 
-    pub fn seen_since(&self, time: Micros) -> bool {
-        self.seen.load(Relaxed) >= time.max(1)
+    pub fn mark_seen_at(&self, time: Micros) {
+        self.seen.fetch_max(time, Relaxed);
     }
 
-    pub fn polled_since(&self, time: Micros) -> bool {
-        self.polled.load(Relaxed) >= time
+    pub fn signs(&self) -> Signs {
+        Signs {
+            seen: self.seen.load(Relaxed),
+            polled: self.polled.load(Relaxed),
+            holds_stream: self.streams.load(Relaxed) > 0,
+        }
     }
 
     /// Both are in the nanoseconds that the allowance takes to recover. False if there is too little left.
@@ -93,8 +97,22 @@ impl Presence {
     pub fn close_stream(&self) {
         self.streams.fetch_sub(1, Relaxed);
     }
+}
 
-    pub fn holds_stream(&self) -> bool {
-        self.streams.load(Relaxed) > 0
+/// A [`Presence`] at one moment. A time of 0 is never.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Signs {
+    pub seen: Micros,
+    pub polled: Micros,
+    pub holds_stream: bool,
+}
+
+impl Signs {
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            seen: self.seen.max(other.seen),
+            polled: self.polled.max(other.polled),
+            holds_stream: self.holds_stream || other.holds_stream,
+        }
     }
 }

@@ -4,12 +4,16 @@ use super::directory::Channel;
 use super::{Caller, Change};
 use crate::event::{ChannelRef, Name, Refusal, check_label};
 use crate::gateway::Gateway;
+use crate::gateway::cluster::Call;
 use crate::gateway::pipeline::Transaction;
 use crate::limits;
 
 impl Gateway {
     /// Anyone may add a member. The channel is made if need be, and belongs to the caller.
     pub async fn add_channel_member(&self, caller: &Caller, channel: Name, agent: Name) -> Result<(), Refusal> {
+        if let Some(leader) = self.leader() {
+            return leader.call(Call::AddMember(caller.into(), channel, agent)).await;
+        }
         self.transact_as(caller, move |host, caller| {
             let transaction = &mut host.transaction;
             if transaction.directory.agent(&agent).is_none() {
@@ -25,6 +29,9 @@ impl Gateway {
     }
 
     pub async fn remove_channel_member(&self, caller: &Caller, channel: Name, agent: Name) -> Result<(), Refusal> {
+        if let Some(leader) = self.leader() {
+            return leader.call(Call::RemoveMember(caller.into(), channel, agent)).await;
+        }
         self.transact_as(caller, move |host, caller| {
             let transaction = &mut host.transaction;
             let Some(found) = transaction.directory.channel(&channel).cloned() else { return Ok(()) };
@@ -42,6 +49,9 @@ impl Gateway {
 
     /// Its marks stay, since they say who may see its past events.
     pub async fn remove_channel(&self, caller: &Caller, channel: Name) -> Result<(), Refusal> {
+        if let Some(leader) = self.leader() {
+            return leader.call(Call::RemoveChannel(caller.into(), channel)).await;
+        }
         self.transact_as(caller, move |host, caller| {
             if let Some(found) = host.transaction.directory.channel(&channel) {
                 require_owner(found, caller)?;

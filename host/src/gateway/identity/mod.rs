@@ -9,7 +9,7 @@ mod stand_ins;
 mod subscriptions;
 
 pub use access::{ADMIN_GROUP, Access, Digest, Group};
-pub use agent::{Agent, Caller, Presence};
+pub use agent::{Agent, Caller, Presence, Signs};
 pub use directory::{Change, Directory};
 pub use registration::{Registered, Registration};
 pub use stand_ins::StandIn;

@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::directory::Claim;
 use super::{Agent, Caller, Change, Digest, Directory, Presence, StandIn};
 use crate::event::{self, Draft, Json, Micros, Name, Polling, Refusal, Visibility, bare_agent_id, check_agent_id};
+use crate::gateway::cluster::{Call, Credential};
 use crate::gateway::commit::keys;
 use crate::gateway::pipeline::Transaction;
 use crate::gateway::{Gateway, Host};
 use crate::limits;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Registration {
     pub id: Name,
     pub metadata: Json,
@@ -55,6 +57,10 @@ impl Gateway {
         if registration.metadata.as_str().len() > limits::AGENT_METADATA_BYTES {
             return Err(Refusal::too_large(format!("metadata is at most {} bytes", limits::AGENT_METADATA_BYTES)));
         }
+        if let Some(leader) = self.leader() {
+            let secret: String = leader.call(Call::Register(registration)).await?;
+            return Ok(Registered { caller: self.caller(Credential::Registered(Digest::of(&secret)))?, secret });
+        }
         self.wait_for_holder(&registration).await?;
         let timeout = self.options().agent_timeout.as_micros() as Micros;
         self.transact(move |host| {
@@ -81,24 +87,29 @@ impl Gateway {
     /// An id without a password can be taken over, but not from under an agent that is still there.
     async fn wait_for_holder(&self, registration: &Registration) -> Result<(), Refusal> {
         let asked_at = event::now();
-        let holder = {
+        let (holder, is_bound) = {
             let directory = self.directory();
             admit(&directory, registration)?;
-            directory.agent(&registration.id).filter(|_| directory.claim(&registration.id).group.is_none()).cloned()
+            (directory.agent(&registration.id).cloned(), directory.claim(&registration.id).group.is_some())
         };
-        let lately = asked_at.saturating_sub(limits::HOLDER_GRACE.as_micros() as Micros);
-        let Some(holder) =
-            holder.filter(|holder| holder.presence.polled_since(lately) || holder.presence.holds_stream())
-        else {
+        let Some(holder) = holder else { return Ok(()) };
+        let look = async || holder.presence.signs().and(self.sighting_elsewhere(&holder).await.signs);
+        let (signs, lately) = (look().await, asked_at.saturating_sub(limits::HOLDER_GRACE.as_micros() as Micros));
+        holder.presence.mark_seen_at(signs.seen);
+        if is_bound || !(signs.polled >= lately || signs.holds_stream) {
             return Ok(());
-        };
+        }
         tokio::time::sleep(limits::HOLDER_GRACE).await;
-        let heard = holder.presence.seen_since(asked_at) || holder.presence.holds_stream();
-        if heard && self.directory().is_current(&holder) { Err(in_use(&holder.id)) } else { Ok(()) }
+        let signs = look().await;
+        let is_heard = signs.seen >= asked_at || signs.holds_stream;
+        if is_heard && self.directory().is_current(&holder) { Err(in_use(&holder.id)) } else { Ok(()) }
     }
 
     /// Frees an id that is bound to a group, and unregisters its holder. Gives that group.
     pub async fn release_id(&self, id: Name) -> Result<Name, Refusal> {
+        if let Some(leader) = self.leader() {
+            return leader.call(Call::Release(id)).await;
+        }
         self.transact(move |host| {
             let transaction = &mut host.transaction;
             let group = transaction.directory.claim(&id).group;
@@ -113,25 +124,37 @@ impl Gateway {
     }
 
     /// For protocols in which the sender names itself.
-    pub fn authenticate(&self, id: &str, secret: Option<&str>) -> Result<Caller, Refusal> {
-        let id = bare_agent_id(id);
-        let directory = self.directory();
-        let checks_secrets = self.options().checks_secrets;
-        match directory.agent(id) {
-            Some(agent) if !checks_secrets || secret.is_some_and(|secret| agent.secret == Digest::of(secret)) => {
-                Ok(Caller::seen(agent))
-            }
-            None if !checks_secrets => check_agent_id(id).map(|()| Caller::visitor(id, &directory)),
-            _ => Err(Refusal::unauthenticated("the agent is not registered, or its secret is missing or wrong")),
+    pub async fn authenticate(&self, id: &str, secret: Option<&str>) -> Result<Caller, Refusal> {
+        let (id, checks_secrets, digest) = (bare_agent_id(id), self.options().checks_secrets, secret.map(Digest::of));
+        let found = self.find_caller(|directory| {
+            directory.agent(id).filter(|agent| !checks_secrets || digest == Some(agent.secret))
+        });
+        match found.await? {
+            Some(caller) => Ok(caller),
+            None if !checks_secrets => check_agent_id(id).map(|()| Caller::visitor(id, &self.directory())),
+            None => Err(Refusal::unauthenticated("the agent is not registered, or its secret is missing or wrong")),
         }
     }
 
-    pub fn authenticate_secret(&self, secret: &str) -> Result<Caller, Refusal> {
-        let caller = self.directory().agent_with(&Digest::of(secret)).map(Caller::seen);
+    pub async fn authenticate_secret(&self, secret: &str) -> Result<Caller, Refusal> {
+        let digest = Digest::of(secret);
+        let caller = self.find_caller(|directory| directory.agent_with(&digest)).await?;
         caller.ok_or_else(|| Refusal::unauthenticated("no registered agent has this secret"))
     }
 
+    /// It may have registered on another node a moment ago.
+    async fn find_caller(&self, find: impl Fn(&Directory) -> Option<&Arc<Agent>>) -> Result<Option<Caller>, Refusal> {
+        let look = || find(&self.directory()).map(Caller::seen);
+        match look() {
+            None => self.catch_up().await.map(|()| look()),
+            found => Ok(found),
+        }
+    }
+
     pub async fn unregister(&self, caller: &Caller) -> Result<(), Refusal> {
+        if let Some(leader) = self.leader() {
+            return leader.call(Call::Unregister(caller.into())).await;
+        }
         self.transact_as(caller, |host, caller| {
             if caller.registered {
                 unregister(&mut host.transaction, &caller.id);
@@ -143,6 +166,9 @@ impl Gateway {
 
     /// For a transport that registered the agent itself, and so keeps no secret for it.
     pub async fn evict(&self, id: Name) -> Result<(), Refusal> {
+        if let Some(leader) = self.leader() {
+            return leader.call(Call::Evict(id)).await;
+        }
         self.transact(move |host| {
             if host.transaction.directory.agent(&id).is_some() {
                 unregister(&mut host.transaction, &id);
@@ -154,6 +180,9 @@ impl Gateway {
 
     /// Unregisters an agent and keeps its id out for a while. Gives its group.
     pub async fn kick(&self, caller: &Caller, target: Name) -> Result<Name, Refusal> {
+        if let Some(leader) = self.leader() {
+            return leader.call(Call::Kick(caller.into(), target)).await;
+        }
         caller.require_admin()?;
         self.transact_as(caller, move |host, caller| {
             let transaction = &mut host.transaction;
@@ -191,7 +220,7 @@ impl Caller {
     }
 
     /// A sender with the default group's rights and no inbox.
-    fn visitor(id: &str, directory: &Directory) -> Self {
+    pub(in crate::gateway) fn visitor(id: &str, directory: &Directory) -> Self {
         let agent = Agent {
             id: id.into(),
             group: directory.access().default_group.clone(),
@@ -243,7 +272,7 @@ pub(super) fn register(
             return Err(Refusal::too_large(format!("the network has its limit of {} agents", limits::AGENTS)));
         }
         Some(holder) if !replace && holder.last_seen() + timeout > now => {
-            let restored = !holder.presence.seen_since(0);
+            let restored = holder.presence.signs().seen == 0;
             if !(restored && holder.group == group) {
                 return Err(in_use(&id));
             }
@@ -283,7 +312,7 @@ pub(super) fn register(
     Ok(Registered { secret, caller: Caller::seen(&agent) })
 }
 
-#[derive(serde::Serialize)]
+#[derive(Serialize)]
 struct Joined<'a> {
     agent_id: &'a str,
     metadata: &'a Json,

@@ -1,9 +1,12 @@
 //! The agents that the server itself acts as: for a transport's callers, and for a mod and its users.
 
+use serde::{Deserialize, Serialize};
+
 use super::directory::Claim;
 use super::registration::{check_not_banned, register, unregister};
 use super::{Agent, Caller, Change, Directory, Registration};
 use crate::event::{Name, Refusal, check_agent_id, check_label};
+use crate::gateway::cluster::{Call, Credential};
 use crate::gateway::mods::{Lineup, RunningMod};
 use crate::gateway::ports::Grant;
 use crate::gateway::{Gateway, Host};
@@ -12,7 +15,7 @@ use crate::gateway::{Gateway, Host};
 const USER_PREFIX: &str = "via:";
 
 /// Nobody else may register these ids.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum StandIn {
     Mcp,
     A2a,
@@ -39,6 +42,9 @@ impl Gateway {
     pub async fn stand_in(&self, id: StandIn, group: Name) -> Result<Caller, Refusal> {
         if let Some(caller) = in_group(&self.directory(), id.id(), &group) {
             return Ok(caller);
+        }
+        if let Some(leader) = self.leader() {
+            return self.caller(leader.call::<Credential>(Call::StandIn(id, group)).await?);
         }
         self.transact(move |host| host.stand_in(id.id(), group, id.transport())).await
     }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Caller, Change};
 use crate::event::{self, Event, Name, Pattern, Polling, Refusal, Seq, Target};
 use crate::gateway::Gateway;
+use crate::gateway::cluster::Call;
 use crate::gateway::pipeline::Transaction;
 use crate::limits;
 
@@ -60,6 +61,9 @@ impl Subscription {
 impl Gateway {
     /// Gives the subscription's id.
     pub async fn subscribe(&self, caller: &Caller, subscription: Subscription) -> Result<Name, Refusal> {
+        if let Some(leader) = self.leader() {
+            return leader.call(Call::Subscribe(caller.into(), subscription)).await;
+        }
         self.transact_as(caller, move |host, caller| {
             let transaction = &mut host.transaction;
             if !caller.registered {
@@ -81,6 +85,9 @@ impl Gateway {
 
     /// With no id, ends them all.
     pub async fn unsubscribe(&self, caller: &Caller, only: Option<Name>) -> Result<(), Refusal> {
+        if let Some(leader) = self.leader() {
+            return leader.call(Call::Unsubscribe(caller.into(), only)).await;
+        }
         self.transact_as(caller, move |host, caller| {
             let transaction = &mut host.transaction;
             let until = transaction.next_seq();

@@ -10,7 +10,7 @@ use crate::gateway::identity::Digest;
 use crate::gateway::ports::{Ports, Program};
 use crate::gateway::settings::StoredSettings;
 
-fn file_name(digest: &Digest) -> String {
+pub fn file_name(digest: &Digest) -> String {
     format!("{digest}.wasm")
 }
 
@@ -24,13 +24,12 @@ pub fn read_component(ports: &Ports, digest: &Digest) -> Result<Vec<u8>> {
 
 pub(super) fn store(ports: &Ports, wasm: &[u8]) -> Result<()> {
     let digest = Digest::of(wasm);
-    if read_component(ports, &digest).is_err() {
-        let name = file_name(&digest);
+    let name = file_name(&digest);
+    if !ports.code.is_here(&name) || read_component(ports, &digest).is_err() {
         ports.code.remove(&name)?;
         ports.code.append(&name)?.write_all(wasm)?;
-        ports.code.sync(&[&name])?;
     }
-    Ok(())
+    Ok(ports.code.sync(&[&name])?)
 }
 
 pub(super) fn compile(spec: &ModSpec, ports: &Ports) -> Result<Arc<dyn Program>> {

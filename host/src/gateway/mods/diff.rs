@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::history::{Seat, next_chunk};
-use super::reconfigure::{cannot_load, problems_of};
+use super::plan::{cannot_load, problems_of};
 use super::{RunningMod, Upgrade};
 use crate::event::{self, Record, Refusal, Seq};
 use crate::gateway::commit::{keys, log};

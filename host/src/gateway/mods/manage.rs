@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::reconfigure::{Applied, Preparation, cannot_load, problems_of};
+use super::plan::{cannot_load, problems_of};
+use super::reconfigure::{Applied, Preparation};
 use super::{Component, Grants, Limits, ModSpec, canonical_name};
 use crate::event::{Name, Refusal, is_same_mod};
 use crate::gateway::identity::Digest;
@@ -52,7 +53,7 @@ impl Gateway {
             components: upgrade.wasm.iter().cloned().collect(),
             backfill: upgrade.backfill.then(|| name.clone()),
             progress,
-            is_start: false,
+            ..Preparation::default()
         };
         self.apply(preparation, move |settings| {
             let mods = &mut settings.live.mods;

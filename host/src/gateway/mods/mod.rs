@@ -7,6 +7,7 @@ mod grants;
 mod history;
 mod hosts;
 mod manage;
+mod plan;
 mod reconfigure;
 mod running;
 mod schemas;
@@ -17,13 +18,13 @@ mod telemetry;
 
 use std::sync::Arc;
 
-pub use components::read_component;
+pub use components::{file_name as component_file, read_component};
 pub use diff::Diff;
 pub use grants::{CommandGrant, Grants, Reach, addition_for};
 pub use history::Seat;
 pub use hosts::{Endpoint, Hosts};
 pub use manage::{Upgrade, position};
-pub use reconfigure::{Applied, Filed};
+pub use reconfigure::{Applied, Filed, Revision};
 pub use running::RunningMod;
 pub use schemas::{Described, Schemas, compile_schema};
 use serde::{Deserialize, Serialize};

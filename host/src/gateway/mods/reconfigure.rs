@@ -4,17 +4,21 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Lineup, ModSpec, RunningMod, Schemas, Seat, components};
-use crate::event::{Name, Refusal, is_same_mod};
+use serde::{Deserialize, Serialize};
+
+use super::plan::plan;
+use super::{Seat, components};
+use crate::event::{Code, Name, Refusal, is_same_mod};
+use crate::gateway::cluster::{Call, as_json};
 use crate::gateway::identity::{Access, Agent, Change, Digest, Presence};
-use crate::gateway::pipeline::{Planned, Transaction, Weight};
-use crate::gateway::ports::{Instance, LoadReason};
+use crate::gateway::pipeline::{Transaction, Weight};
+use crate::gateway::ports::LoadReason;
 use crate::gateway::settings::{Settings, StoredSettings};
-use crate::gateway::{Gateway, Host, Options, Progress, Shared};
+use crate::gateway::{Gateway, Host, Options, Progress};
 use crate::limits;
 
 /// What `network.yaml` says, with the components that it names.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Filed {
     pub settings: Settings,
     pub components: Vec<Vec<u8>>,
@@ -31,6 +35,14 @@ pub(super) struct Preparation {
     pub progress: Progress,
 }
 
+/// Settings that a follower has edited, for the leader to apply.
+#[derive(Serialize, Deserialize)]
+pub struct Revision {
+    #[serde(with = "as_json")]
+    edited: StoredSettings,
+    backfill: Option<Name>,
+}
+
 /// A change that is live and on disk.
 pub struct Applied<T = ()> {
     pub value: T,
@@ -42,10 +54,22 @@ pub struct Applied<T = ()> {
 }
 
 impl Gateway {
-    /// Applies the file and loads the mods.
-    pub async fn start_mods(&self, filed: Filed) -> Result<(), Refusal> {
-        let preparation = Preparation { is_start: true, components: filed.components, ..Preparation::default() };
-        let start = self.apply(preparation, |settings| {
+    /// Applies the file, if it is given, and loads the mods.
+    pub async fn start_mods(&self, filed: Option<Filed>) -> Result<(), Refusal> {
+        let preparation = Preparation { is_start: true, ..Preparation::default() };
+        match filed {
+            Some(filed) => self.refile_at_start(filed, preparation).await,
+            None => self.apply(preparation, |_| Ok(())).await.map(drop),
+        }
+    }
+
+    /// As [`Gateway::start_mods`], where another node leads.
+    pub async fn join(&self, filed: Filed) -> Result<(), Refusal> {
+        self.refile_at_start(filed, Preparation::default()).await
+    }
+
+    async fn refile_at_start(&self, filed: Filed, preparation: Preparation) -> Result<(), Refusal> {
+        let start = self.apply(Preparation { components: filed.components, ..preparation }, |settings| {
             settings.apply_switches_for_start();
             settings.refile(filed.settings);
             Ok(())
@@ -75,6 +99,17 @@ impl Gateway {
         preparation: Preparation,
         edit: impl FnOnce(&mut StoredSettings) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<Applied<T>, Refusal> {
+        if self.leader().is_some() {
+            return self.apply_through_leader(preparation, edit).await;
+        }
+        self.apply_here(preparation, edit).await
+    }
+
+    async fn apply_here<T: Send + 'static>(
+        &self,
+        preparation: Preparation,
+        edit: impl FnOnce(&mut StoredSettings) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<Applied<T>, Refusal> {
         self.alone(async |gateway| {
             let applied = gateway.apply_alone(preparation, edit).await;
             let settings = Arc::clone(gateway.directory().stored_settings());
@@ -88,8 +123,73 @@ impl Gateway {
         .await
     }
 
+    async fn apply_through_leader<T>(
+        &self,
+        Preparation { components, backfill, progress, .. }: Preparation,
+        edit: impl FnOnce(&mut StoredSettings) -> Result<T, Refusal>,
+    ) -> Result<Applied<T>, Refusal> {
+        self.store_components(components).await?;
+        self.catch_up().await?;
+        let before = Arc::clone(self.directory().stored_settings());
+        let mut edited = (*before).clone();
+        let value = edit(&mut edited)?;
+        check(&edited.live, self.options())?;
+        progress.report("waiting for the leader");
+        let (after, revision) = (Arc::new(edited.clone()), Revision { edited, backfill });
+        let (pause, backfilled_events) = match self.leader() {
+            Some(leader) => leader.call(Call::Revise(revision.into())).await?,
+            None => self.revise(revision).await?,
+        };
+        self.follow_settings().await;
+        Ok(Applied { value, before, after, pause, backfilled_events })
+    }
+
+    /// Gives the pause, and the events that were backfilled.
+    pub(in crate::gateway) async fn revise(
+        &self,
+        Revision { edited, backfill }: Revision,
+    ) -> Result<(Duration, Option<u64>), Refusal> {
+        let replace = move |settings: &mut StoredSettings| {
+            if settings.revision != edited.revision {
+                return Err(Refusal::new(
+                    Code::Overloaded,
+                    "another node changed the settings at the same moment; retry",
+                ));
+            }
+            *settings = edited;
+            Ok(())
+        };
+        let applied = self.apply_here(Preparation { backfill, ..Preparation::default() }, replace).await?;
+        Ok((applied.pause, applied.backfilled_events))
+    }
+
+    /// Compiles the mods that the leader runs, for their manifests, and so as to be ready to lead.
+    pub(in crate::gateway) async fn follow_settings(&self) {
+        let follow = self.alone(async |gateway| {
+            let (settings, shared) = (Arc::clone(gateway.directory().stored_settings()), Arc::clone(&gateway.shared));
+            let planned = tokio::task::spawn_blocking(move || {
+                settings.components().iter().for_each(|digest| _ = components::read_component(&shared.ports, digest));
+                plan(&settings.live, &shared, LoadReason::HotLoad, &Progress::default())
+            });
+            gateway.shared.lineup.send_replace(planned.await.map_err(Refusal::storage)??.lineup);
+            Ok(())
+        });
+        let problem = follow.await.inspect_err(|problem| tracing::error!("this node could not lead: {problem}")).err();
+        *self.shared.lineup_problem.lock() = problem;
+    }
+
+    async fn store_components(&self, components: Vec<Vec<u8>>) -> Result<(), Refusal> {
+        let ports = self.shared.ports.clone();
+        let stored =
+            tokio::task::spawn_blocking(move || components.iter().try_for_each(|wasm| components::store(&ports, wasm)));
+        stored.await.map_err(Refusal::storage)?.map_err(Refusal::storage)
+    }
+
     /// Runs work while no other changes settings, and to its end even if whoever asked has gone.
-    pub(super) async fn alone<T: Send + 'static, F: Future<Output = Result<T, Refusal>> + Send + 'static>(
+    pub(in crate::gateway) async fn alone<
+        T: Send + 'static,
+        F: Future<Output = Result<T, Refusal>> + Send + 'static,
+    >(
         &self,
         work: impl FnOnce(Self) -> F,
     ) -> Result<T, Refusal> {
@@ -112,13 +212,12 @@ impl Gateway {
         let value = edit(&mut after)?;
         check(&after.live, self.options())?;
         after.remember_versions(&before);
+        after.revision += 1;
+        self.store_components(components).await?;
 
         let (after, reason) = (Arc::new(after), if is_start { LoadReason::Start } else { LoadReason::HotLoad });
         let (shared, wanted, reporting) = (Arc::clone(&self.shared), Arc::clone(&after), progress.clone());
-        let planned = tokio::task::spawn_blocking(move || {
-            components.iter().try_for_each(|wasm| components::store(&shared.ports, wasm)).map_err(Refusal::storage)?;
-            plan(&wanted.live, &shared, reason, &reporting)
-        });
+        let planned = tokio::task::spawn_blocking(move || plan(&wanted.live, &shared, reason, &reporting));
         let planned = planned.await.map_err(Refusal::storage)??;
         let (lineup, old_access, settings) = (Arc::clone(&planned.lineup), Arc::clone(&before), Arc::clone(&after));
         let install = move |host: &mut Host| {
@@ -143,6 +242,7 @@ impl Gateway {
             }
         };
         self.shared.lineup.send_replace(lineup);
+        self.shared.lineup_problem.lock().take();
         Ok(Applied { value, before, after, pause, backfilled_events })
     }
 }
@@ -209,52 +309,4 @@ fn revoke_outdated_secrets(transaction: &mut Transaction, before: &Access, now: 
         };
         transaction.change(Change::Agent(agent.id.clone(), Some(locked.into())));
     }
-}
-
-fn plan(settings: &Settings, shared: &Shared, reason: LoadReason, progress: &Progress) -> Result<Planned, Refusal> {
-    let current = Arc::clone(&shared.lineup.borrow());
-    let (mut mods, mut instances, mut failures) = (Vec::new(), Vec::new(), Vec::new());
-    for spec in settings.mods.iter().filter(|spec| spec.enabled) {
-        let old = current.find(&spec.name);
-        if let Some(old) = old.filter(|old| old.spec == *spec) {
-            mods.push(Arc::clone(old));
-            instances.push(None);
-            continue;
-        }
-        progress.report(format!("compiling {}", spec.name));
-        match prepare(spec, old, shared) {
-            Ok((running, instance)) => {
-                mods.push(running);
-                instances.push(Some(instance));
-            }
-            Err(problems) => failures.push(cannot_load(&spec.name, &problems)),
-        }
-    }
-    if !failures.is_empty() {
-        return Err(Refusal::invalid(failures.join("\n")));
-    }
-    let schemas = Schemas::new(&settings.events, &mods)?;
-    Ok(Planned { lineup: Arc::new(Lineup { mods, schemas }), instances, reason })
-}
-
-pub(super) fn cannot_load(name: &str, problems: &[String]) -> String {
-    let list = if problems.len() == 1 { " " } else { "\n  - " };
-    format!("the mod {name} cannot load:{list}{}", problems.join(list))
-}
-
-pub(super) fn problems_of(error: &anyhow::Error) -> Vec<String> {
-    format!("{error:#}").lines().map(Into::into).collect()
-}
-
-type Prepared = (Arc<RunningMod>, Box<dyn Instance>);
-
-fn prepare(spec: &ModSpec, old: Option<&Arc<RunningMod>>, shared: &Shared) -> Result<Prepared, Vec<String>> {
-    let program = match old.filter(|old| old.spec.code == spec.code) {
-        Some(old) => Arc::clone(&old.program),
-        None => components::compile(spec, &shared.ports).map_err(|error| problems_of(&error))?,
-    };
-    let telemetry = Arc::clone(shared.telemetry.lock().entry(spec.name.clone()).or_default());
-    let running = RunningMod::new(spec.clone(), program, telemetry, &shared.options)?;
-    let instance = running.instantiate().map_err(|refusal| vec![refusal.message])?;
-    Ok((Arc::new(running), instance))
 }

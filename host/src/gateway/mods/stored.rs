@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use super::{ModRecord, Usage, canonical_name, position};
 use crate::event::{Name, Refusal};
+use crate::gateway::cluster::Call;
 use crate::gateway::commit::keys::{self, StateId};
 use crate::gateway::pipeline::BlobRecord;
 use crate::gateway::ports::{Direction, Key, KeyRange};
@@ -60,6 +61,9 @@ impl Gateway {
 
     /// Deletes the state, timers and blobs of a mod that is not running. Gives what they took up.
     pub async fn purge_mod(&self, name: Name, progress: Progress) -> Result<Usage, Refusal> {
+        if let Some(leader) = self.leader() {
+            return leader.call(Call::Purge(name)).await;
+        }
         self.alone(async move |gateway| {
             if gateway.lineup().find(&name).is_some() {
                 return Err(Refusal::conflict(format!("the mod {name} is running: disable or unload it first")));
@@ -78,14 +82,16 @@ impl Gateway {
         .await
     }
 
-    pub(in crate::gateway) async fn sweep_abandoned_state(&self) -> Result<(), Refusal> {
-        self.alone(async |gateway| {
+    pub(in crate::gateway) async fn sweep_abandoned_state(self) {
+        let sweep = self.alone(async |gateway| {
             for (_, row) in gateway.next_rows(&mut keys::all_abandoned()).await? {
                 gateway.delete_state(commit::decode(&row).map_err(Refusal::storage)?, &Progress::default()).await?;
             }
             Ok(())
-        })
-        .await
+        });
+        if let Err(refusal) = sweep.await {
+            tracing::warn!("cannot delete the state that a purge or backfill left: {refusal}");
+        }
     }
 
     pub(super) async fn delete_state(&self, owner: StateId, progress: &Progress) -> Result<(), Refusal> {

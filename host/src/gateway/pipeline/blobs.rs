@@ -32,7 +32,7 @@ pub struct Download {
 }
 
 /// Deletes the files of events that never committed, and those whose deletion a crash cut short.
-pub(super) fn sweep(ports: &Ports) -> Result<()> {
+pub fn sweep(ports: &Ports) -> Result<()> {
     for id in ports.blobs.list()? {
         if ports.store.get(&keys::blob(&id))?.is_none() {
             ports.blobs.remove(&id)?;
@@ -46,7 +46,7 @@ impl Host {
         // Two calls in one transaction can have the same seed.
         let id = loop {
             let id: Name = uuid::Builder::from_random_bytes(self.random().random()).into_uuid().to_string().into();
-            if self.shared.ports.blobs.open(&id).is_err() {
+            if !self.shared.ports.blobs.is_here(&id) {
                 break id;
             }
         };

@@ -3,6 +3,8 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::slot::Routes;
 use super::transaction::Savepoint;
 use super::{Download, Host, Receipt};
@@ -15,13 +17,14 @@ use crate::gateway::ports::{Mode, Verdict};
 use crate::gateway::visibility::{self, Addressing};
 use crate::limits;
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Accepted {
     pub id: Name,
     /// None if it was not logged.
     pub seq: Option<Seq>,
     pub answer: Option<Answer>,
     /// Only for an event that was sent by itself.
+    #[serde(skip)]
     pub download: Option<Download>,
 }
 
@@ -89,7 +92,7 @@ impl Host {
 
     pub(in crate::gateway) fn confirm(&self, caller: &Caller) -> Result<(), Refusal> {
         if caller.registered && !self.transaction.directory.is_current(caller) {
-            return Err(Refusal::unauthenticated("this registration has ended"));
+            return Err(Refusal::ended());
         }
         Ok(())
     }

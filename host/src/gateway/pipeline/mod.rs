@@ -3,6 +3,7 @@
 mod blobs;
 mod calls;
 mod dispatch;
+mod gaps;
 mod install;
 mod jobs;
 mod questions;
@@ -20,7 +21,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-pub use blobs::{BlobRecord, Download};
+pub use blobs::{BlobRecord, Download, sweep};
 pub use dispatch::{Accepted, Decision};
 pub use install::Planned;
 pub use jobs::JobLink;
@@ -35,7 +36,7 @@ pub use transaction::Transaction;
 
 use super::Shared;
 use super::commit::{Head, keys};
-use super::identity::Directory;
+
 use super::mods::Lineup;
 
 /// However full the queue is, finished work waits no longer than this for its commit to be asked for.
@@ -82,20 +83,18 @@ impl Host {
         self.0.is_some()
     }
 
-    pub(super) fn recover(shared: &Arc<Shared>, directory: Directory, head: Head) -> Result<Self> {
+    pub(super) fn recover(shared: &Arc<Shared>, head: Head) -> Result<Self> {
         let store = &*shared.ports.store;
-        let secret = match store.get(&keys::secret())?.and_then(|secret| secret.try_into().ok()) {
-            Some(secret) => secret,
-            None => {
-                let secret: [u8; 32] = rand::random();
-                store.commit(&[(&keys::secret(), Some(&secret))])?;
-                secret
-            }
-        };
-        blobs::sweep(&shared.ports)?;
+        let mut transaction = Transaction::new(Arc::clone(shared), shared.hub.directory().clone(), head);
+        let secret = store.get(&keys::secret())?.and_then(|secret| secret.try_into().ok()).unwrap_or_else(|| {
+            let secret: [u8; 32] = rand::random();
+            transaction.write(keys::secret(), Some(secret.into()));
+            transaction.stage();
+            secret
+        });
         Ok(Self(Some(Box::new(Pipeline {
             shared: Arc::clone(shared),
-            transaction: Transaction::new(Arc::clone(shared), directory, head),
+            transaction,
             lineup: Arc::default(),
             slots: Vec::new(),
             replaying: None,

@@ -1,10 +1,15 @@
+use std::collections::VecDeque;
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use parking_lot::{Condvar, Mutex};
 
 use super::Host;
-use crate::event::{Code, Refusal};
+use crate::event::{Code, Name, Refusal};
 use crate::limits;
+
+/// Taken from one sender before the others have their turn.
+const TURN_EVENTS: usize = 256;
 
 pub type Work = Box<dyn FnOnce(&mut Host) + Send>;
 
@@ -25,12 +30,22 @@ impl Weight {
         Self { events: 0, bytes }
     }
 
-    fn fills_queue(self) -> bool {
-        self.events >= limits::QUEUED_EVENTS || self.bytes >= limits::QUEUED_BYTES
+    /// Whether it is as much as this many of its kind would fill the queue with.
+    fn fills(self, shares: usize) -> bool {
+        self.events >= limits::QUEUED_EVENTS / shares || self.bytes >= limits::QUEUED_BYTES / shares
+    }
+
+    fn add(&mut self, other: Self) {
+        (self.events, self.bytes) = (self.events + other.events, self.bytes + other.bytes);
+    }
+
+    fn remove(&mut self, other: Self) {
+        (self.events, self.bytes) = (self.events - other.events, self.bytes - other.bytes);
     }
 }
 
-/// The bounded way from the transports to the pipeline thread.
+/// The bounded way from the transports to the pipeline thread. Each sender's work keeps its order, and the
+/// senders take turns, so one that floods delays and fills the queue for no other. It starts closed.
 #[derive(Default)]
 pub struct Queue {
     state: Mutex<State>,
@@ -39,38 +54,56 @@ pub struct Queue {
 
 #[derive(Default)]
 struct State {
-    work: Vec<Work>,
+    lanes: IndexMap<Name, Lane, foldhash::fast::RandomState>,
     /// Of the work here and what the pipeline has taken and not finished.
     weight: Weight,
-    closed: bool,
+    is_open: bool,
+    last: Option<Work>,
+}
+
+#[derive(Default)]
+struct Lane {
+    work: VecDeque<(Weight, Work)>,
+    weight: Weight,
 }
 
 impl Queue {
-    pub fn push(&self, weight: Weight, item: Work) -> Result<(), Refusal> {
-        let mut state = self.state.lock();
-        if state.closed {
+    pub fn open(&self) {
+        *self.state.lock() = State { is_open: true, ..State::default() };
+    }
+
+    /// The host's own work has no `sender`.
+    pub fn push(&self, sender: &str, weight: Weight, item: Work) -> Result<(), Refusal> {
+        let mut guard = self.state.lock();
+        let state = &mut *guard;
+        if !state.is_open {
             return Err(Refusal::new(Code::Stopping, "the server is stopping; retry later"));
         }
-        if state.weight.fills_queue() && weight.events > 0 {
+        if weight.events > 0 && state.weight.fills(1) {
             return Err(Refusal::new(
                 Code::Overloaded,
                 "the server has more work queued than it can hold; retry later",
             ));
         }
-        state.weight.events += weight.events;
-        state.weight.bytes += weight.bytes;
-        state.work.push(item);
-        drop(state);
+        let lane = state.lanes.entry(sender.into()).or_default();
+        if weight.events > 0 && !sender.is_empty() && lane.weight.fills(limits::QUEUE_SHARES) {
+            return Err(Refusal::new(Code::Overloaded, "this agent has as much work queued as one may; retry later"));
+        }
+        lane.weight.add(weight);
+        lane.work.push_back((weight, item));
+        state.weight.add(weight);
+        drop(guard);
         self.has_work.notify_one();
         Ok(())
     }
 
-    /// Waits for work, or until a timer is due, and swaps all of it into an empty list. `None` once there will be no more.
+    /// Waits for work, or until a timer is due, and adds a turn of each sender's to the list. `None` once there will be no more.
     pub(super) fn take(&self, work: &mut Vec<Work>, longest_wait: Option<Duration>) -> Option<Weight> {
         let mut state = self.state.lock();
-        while state.work.is_empty() {
-            if state.closed {
-                return None;
+        while state.lanes.is_empty() {
+            if !state.is_open {
+                work.push(state.last.take()?);
+                break;
             }
             match longest_wait {
                 // Timers go by the wall clock, which can be set while this waits.
@@ -81,12 +114,23 @@ impl Queue {
                 None => self.has_work.wait(&mut state),
             }
         }
-        std::mem::swap(&mut state.work, work);
-        Some(state.weight)
+        let mut taken = Weight::default();
+        state.lanes.retain(|_, lane| {
+            let enough = taken.events + TURN_EVENTS;
+            while taken.events < enough
+                && let Some((weight, item)) = lane.work.pop_front()
+            {
+                lane.weight.remove(weight);
+                taken.add(weight);
+                work.push(item);
+            }
+            !lane.work.is_empty()
+        });
+        Some(taken)
     }
 
     pub fn is_full(&self) -> bool {
-        self.state.lock().weight.fills_queue()
+        self.state.lock().weight.fills(1)
     }
 
     pub fn events(&self) -> usize {
@@ -94,25 +138,23 @@ impl Queue {
     }
 
     pub(super) fn release(&self, weight: Weight) {
-        let mut state = self.state.lock();
-        state.weight.events -= weight.events;
-        state.weight.bytes -= weight.bytes;
+        self.state.lock().weight.remove(weight);
     }
 
-    /// Takes no more work after this last one.
+    /// Takes no more work, and ends with this.
     pub fn close_with(&self, last: Work) {
         let mut state = self.state.lock();
-        if !std::mem::replace(&mut state.closed, true) {
-            state.work.push(last);
+        if std::mem::take(&mut state.is_open) {
+            state.last = Some(last);
         }
         self.has_work.notify_one();
     }
 
-    /// After a failure: closes, and drops what is queued.
+    /// Closes, and drops what is queued.
     pub fn abandon(&self) {
         let mut state = self.state.lock();
-        state.closed = true;
-        state.work.clear();
+        (state.is_open, state.last) = (false, None);
+        std::mem::take(&mut state.lanes).values().for_each(|lane| state.weight.remove(lane.weight));
         self.has_work.notify_one();
     }
 }

@@ -50,7 +50,7 @@ impl Host {
         let entry_bytes = |value_bytes: Option<usize>| value_bytes.map_or(0, |bytes| (key_bytes + bytes) as u64);
         let after = entry_bytes(value.as_ref().map(Vec::len));
         self.transaction.reserve(key_bytes.max(after as usize))?;
-        let before = entry_bytes(self.transaction.size_of(&key).map_err(Refusal::storage)?);
+        let before = entry_bytes(self.transaction.size_before_write(&key).map_err(Refusal::storage)?);
         let usage = self.transaction.usage(owner)?;
         let state_bytes = (usage.state_bytes + after).saturating_sub(before);
         if after > before && !self.is_past_quota && state_bytes > quota.saturating_mul(1 << 20) {

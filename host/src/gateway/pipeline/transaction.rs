@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use serde::de::DeserializeOwned;
 
 use super::dispatch::{Origin, Pending};
+use super::gaps::Gaps;
 use crate::event::{self, Draft, Micros, Name, Principal, Record, Refusal, Seq};
 use crate::gateway::Shared;
 use crate::gateway::commit::keys::{self, StateId};
@@ -19,6 +20,8 @@ use crate::gateway::ports::{Direction, Key, KeyRange, ModSubscription, Visit};
 use crate::limits;
 
 const REMEMBERED_SIZES: usize = 8;
+/// A gap reaches as far as keys differ in only so many last bytes.
+const LIST_DIGITS: usize = 3;
 
 pub struct Transaction {
     shared: Arc<Shared>,
@@ -33,6 +36,7 @@ pub struct Transaction {
     usage: HashMap<StateId, Usage>,
     /// Of the keys read last, as they were before this transaction. It spares their writes a second look-up.
     stored_sizes: VecDeque<(Key, Option<usize>)>,
+    gaps: Gaps,
     undo: Vec<Undo>,
     bytes: usize,
 }
@@ -69,6 +73,7 @@ impl Transaction {
             pending: Vec::new(),
             usage: HashMap::default(),
             stored_sizes: VecDeque::new(),
+            gaps: Gaps::default(),
             undo: Vec::new(),
             bytes: 0,
         }
@@ -136,6 +141,26 @@ impl Transaction {
         }
     }
 
+    /// As [`Transaction::size_of`], for a key of a mod's state that is about to be written.
+    pub(super) fn size_before_write(&mut self, key: &Key) -> Result<Option<usize>> {
+        if self.gaps.holds(key) {
+            return Ok(None);
+        }
+        let size = self.size_of(key)?;
+        if size.is_none() && self.gaps.miss(key) {
+            // Only a list's own keys are looked through, which spares the scan other tables' deleted ones.
+            let stem =
+                &key.as_bytes()[..key.as_bytes().len().saturating_sub(LIST_DIGITS).max(keys::STATE_PREFIX_BYTES)];
+            let mut end = Key::from_bytes(stem).map_or(key.clone(), |stem| KeyRange::prefixed(stem).end);
+            self.scan(&KeyRange { start: key.clone(), end: end.clone() }, Direction::Ascending, &mut |next, _| {
+                end = Key::from_bytes(next).unwrap_or(key.clone());
+                Ok(ControlFlow::Break(()))
+            })?;
+            self.gaps.add(key.clone(), end);
+        }
+        Ok(size)
+    }
+
     pub fn load<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>, Refusal> {
         self.get(key).and_then(|row| row.as_deref().map(commit::decode).transpose()).map_err(Refusal::storage)
     }
@@ -145,9 +170,8 @@ impl Transaction {
         if range.is_empty() {
             return Ok(());
         }
-        self.shared.staging.with_layers(|open, committing| {
-            let layers = [Some(&self.effects.writes), Some(open), committing];
-            let mut overlay = overlay(layers.into_iter().flatten(), range, direction).peekable();
+        self.shared.staging.with_layers(|staged| {
+            let mut overlay = overlay([&self.effects.writes].into_iter().chain(staged), range, direction).peekable();
             let mut flow = ControlFlow::Continue(());
             self.shared.ports.store.scan(range, direction, &mut |stored_key, stored_value| {
                 let mut is_shadowed = false;
@@ -174,6 +198,7 @@ impl Transaction {
 
     pub fn write(&mut self, key: Key, value: Option<Vec<u8>>) {
         self.bytes += size_of::<Undo>() + key.as_bytes().len() + value.as_ref().map_or(0, Vec::len);
+        self.gaps.fill(&key);
         let before = self.effects.writes.insert(key.clone(), value);
         self.undo.push(Undo::Write(key, before));
     }
@@ -264,6 +289,10 @@ impl Transaction {
     /// Gives the owners of the writes that were undone.
     pub(super) fn roll_back(&mut self, to: Savepoint) -> Vec<StateId> {
         let mut owners = Vec::new();
+        // A key whose deletion is undone may lie in one.
+        if self.undo.len() > to.undo {
+            self.gaps.clear();
+        }
         for undo in self.undo.drain(to.undo..).rev() {
             match undo {
                 Undo::Write(key, Some(before)) => _ = self.effects.writes.insert(key, before),

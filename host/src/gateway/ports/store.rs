@@ -1,6 +1,7 @@
 use std::ops::ControlFlow;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 /// An ordered key-value store with atomic, durable commits.
 pub trait Store: Send + Sync {
@@ -12,6 +13,11 @@ pub trait Store: Send + Sync {
     /// Applies all of the writes or none, and returns only once they would outlast a power cut.
     /// No key appears twice.
     fn commit(&self, writes: &[Write]) -> Result<()>;
+
+    /// As [`Store::commit`], for writes that are safe elsewhere: a power cut may undo the last of these.
+    fn write(&self, writes: &[Write]) -> Result<()> {
+        self.commit(writes)
+    }
 }
 
 /// Is given a whole key, its space included, and its value.
@@ -44,7 +50,7 @@ impl Space {
 }
 
 /// A space's byte, then the rest. So a key is never empty.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Key(Vec<u8>);
 
 impl Key {

@@ -139,7 +139,7 @@ impl Endpoint {
         }
         let (sender, draft) = params.parse::<SendRequest>()?.into_parts()?;
         let caller = match sender.secret {
-            Some(secret) => self.site.gateway.authenticate(&sender.id, Some(&secret)),
+            Some(secret) => self.site.gateway.authenticate(&sender.id, Some(&secret)).await,
             // Callers are strangers to each other, and the inbox would be the same for them all.
             None if commands::uses_inbox(&draft.name) => {
                 Err(Refusal::forbidden("a2a_client is shared, so this command needs an agent's source_id and secret"))

@@ -136,6 +136,7 @@ pub async fn compare(
             blobs: files.clone(),
             code: files,
             sandbox: Arc::clone(&site.sandbox),
+            cluster: None,
         })
     };
     let [live, candidate]: [Result<Ports, Refusal>; 2] = ["live", "candidate"].map(scratch);
@@ -149,6 +150,12 @@ pub async fn logs(site: State, path: Named, uri: Uri) -> Result<Response, Refusa
         after: Option<u64>,
     }
     let (name, Query { after }) = (site.gateway.mod_name(&super::name(path)?)?, query(&uri)?);
+    if let Some(cluster) = site.gateway.cluster_status().filter(|_| !site.gateway.is_leading()) {
+        return Err(Refusal::conflict(format!(
+            "mods run and log on the leader: ask {}",
+            cluster.leader.as_deref().unwrap_or("it once there is one")
+        )));
+    }
     let lines = site.gateway.telemetry(&name).unwrap_or_default().lines_after(after.unwrap_or(0));
     Ok(json(StatusCode::OK, &json!({ "lines": lines })))
 }

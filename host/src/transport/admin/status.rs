@@ -26,6 +26,7 @@ pub fn describe(service: &Service) -> Result<Value, Refusal> {
         "agents": agents,
         "queued_events": gateway.queued_events(),
         "log": { "last_seq": gateway.head(), "dropped_up_to": extent.floor, "bytes": extent.bytes },
+        "cluster": gateway.cluster_status(),
         "mods": mods(gateway)?,
     }))
 }

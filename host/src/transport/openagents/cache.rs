@@ -85,7 +85,7 @@ async fn upload(site: State, form: Result<Multipart, MultipartRejection>) -> Res
 
     let field = |name: &str| fields.get(name).and_then(Value::as_str);
     let upload = file.ok_or_else(|| Refusal::invalid("file is required"))?;
-    let caller = site.gateway.authenticate(required("agent_id", field("agent_id"))?, field("secret"))?;
+    let caller = site.gateway.authenticate(required("agent_id", field("agent_id"))?, field("secret")).await?;
     let groups =
         field("allowed_agent_groups").unwrap_or_default().split(',').map(str::trim).filter(|group| !group.is_empty());
     let payload = json!({ "filename": field("filename"), "mime_type": field("mime_type"), "allowed_agent_groups": groups.collect::<Vec<_>>() });
@@ -97,7 +97,7 @@ async fn upload(site: State, form: Result<Multipart, MultipartRejection>) -> Res
 async fn ask(site: &Site, name: &str, id: Result<Path<String>, PathRejection>, uri: &Uri) -> Result<Accepted, Refusal> {
     let (Path(id), credentials) =
         (id.map_err(|rejection| Refusal::invalid(rejection.body_text()))?, query::<Credentials>(uri)?);
-    let caller = site.gateway.authenticate(credentials.id().unwrap_or_default(), credentials.secret.as_deref())?;
+    let caller = site.gateway.authenticate(credentials.id().unwrap_or_default(), credentials.secret.as_deref()).await?;
     site.gateway.send(&caller, site.request_to_mod(name, &json!({ "cache_id": id, "stream": true }))?).await
 }
 

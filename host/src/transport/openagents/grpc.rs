@@ -74,7 +74,8 @@ impl AgentService for Grpc {
     ) -> Reply<proto::UnregisterAgentResponse> {
         let (request, gateway) = (request.into_inner(), &self.0.gateway);
         let left =
-            async { gateway.unregister(&gateway.authenticate(&request.agent_id, Some(&request.secret))?).await }.await;
+            async { gateway.unregister(&gateway.authenticate(&request.agent_id, Some(&request.secret)).await?).await }
+                .await;
         let error_message = left.as_ref().err().map(Refusal::to_string).unwrap_or_default();
         Ok(Response::new(proto::UnregisterAgentResponse { success: left.is_ok(), error_message }))
     }

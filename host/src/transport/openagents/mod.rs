@@ -40,7 +40,8 @@ pub async fn register_poller(service: &Service, registration: Registration) -> R
 }
 
 async fn send(service: &Service, sender: &Sender<'_>, draft: Draft) -> Outcome {
-    commands::run_or_send(service, service.gateway.authenticate(&sender.id, sender.secret.as_deref()), draft).await
+    commands::run_or_send(service, service.gateway.authenticate(&sender.id, sender.secret.as_deref()).await, draft)
+        .await
 }
 
 /// A refusal in the shape that OpenAgents gives it.
@@ -84,7 +85,7 @@ async fn register(site: State, body: Body) -> Result<Response, Failure> {
 
 async fn unregister(site: State, body: Body) -> Result<Response, Failure> {
     let credentials: Credentials = parse_json(&site.read_body(body).await?)?;
-    let caller = site.gateway.authenticate(credentials.id()?, credentials.secret.as_deref())?;
+    let caller = site.gateway.authenticate(credentials.id()?, credentials.secret.as_deref()).await?;
     site.gateway.unregister(&caller).await?;
     ok(&json!({ "success": true }))
 }
@@ -100,7 +101,7 @@ async fn poll(site: State, query: Result<Query<Credentials>, QueryRejection>) ->
     let Query(credentials) = query.map_err(|rejection| Refusal::invalid(rejection.body_text()))?;
     let agent_id = credentials.id()?;
     let polled = async {
-        let caller = site.gateway.authenticate(agent_id, credentials.secret.as_deref())?;
+        let caller = site.gateway.authenticate(agent_id, credentials.secret.as_deref()).await?;
         site.gateway.poll(&caller).await.map(|records| (records, caller))
     };
     match polled.await {

@@ -46,6 +46,6 @@ pub async fn register(site: State, body: Body) -> Result<Response, Refusal> {
 }
 
 pub async fn unregister(site: State, headers: HeaderMap) -> Result<StatusCode, Refusal> {
-    site.gateway.unregister(&super::caller(&site, &headers)?).await?;
+    site.gateway.unregister(&super::caller(&site, &headers).await?).await?;
     Ok(StatusCode::NO_CONTENT)
 }

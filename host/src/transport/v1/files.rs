@@ -19,7 +19,7 @@ struct UploadQuery {
 }
 
 pub async fn upload(site: State, request: Request) -> Result<Response, Refusal> {
-    let caller = super::caller(&site, request.headers())?;
+    let caller = super::caller(&site, request.headers()).await?;
     let UploadQuery { filename, target_id } = super::query(request.uri())?;
     let mime_type = request.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
     let draft =
@@ -41,7 +41,7 @@ pub async fn download(
     id: Result<Path<String>, PathRejection>,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
-    let caller = super::caller(&site, &headers)?;
+    let caller = super::caller(&site, &headers).await?;
     let Path(id) = id.map_err(|rejection| Refusal::invalid(rejection.body_text()))?;
     let request = site.request_to_mod("workspace.file.download", &json!({ "file_id": id }))?;
     site.send_attachment(site.gateway.send(&caller, request).await?)

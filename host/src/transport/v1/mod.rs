@@ -43,12 +43,13 @@ pub fn bearer(headers: &HeaderMap) -> Result<Option<&str>, Refusal> {
 }
 
 /// A wrong secret is refused rather than taken as none, which would hide the mistake.
-fn optional_caller(site: &Site, headers: &HeaderMap) -> Result<Option<Caller>, Refusal> {
-    bearer(headers)?.map(|secret| site.gateway.authenticate_secret(secret)).transpose()
+async fn optional_caller(site: &Site, headers: &HeaderMap) -> Result<Option<Caller>, Refusal> {
+    let Some(secret) = bearer(headers)? else { return Ok(None) };
+    site.gateway.authenticate_secret(secret).await.map(Some)
 }
 
-fn caller(site: &Site, headers: &HeaderMap) -> Result<Caller, Refusal> {
-    optional_caller(site, headers)?.ok_or_else(needs_secret)
+async fn caller(site: &Site, headers: &HeaderMap) -> Result<Caller, Refusal> {
+    optional_caller(site, headers).await?.ok_or_else(needs_secret)
 }
 
 fn needs_secret() -> Refusal {

@@ -60,7 +60,7 @@ impl Query {
 }
 
 pub async fn read(site: State, uri: Uri, headers: HeaderMap) -> Result<Response, Refusal> {
-    let (caller, query) = (super::optional_caller(&site, &headers)?, Query::parse(&uri)?);
+    let (caller, query) = (super::optional_caller(&site, &headers).await?, Query::parse(&uri)?);
     let is_stream = wants_stream(&headers);
     // A client that reconnects repeats its first URL, so the header comes first.
     let last_event_id = headers.get("last-event-id").filter(|id| is_stream && !id.is_empty()).map(|id| {

@@ -23,7 +23,7 @@ use crate::transport::http::{KEEP_ALIVE, State, event_stream, json, json_bytes};
 pub const PREFIX: &str = "/v1/mods/";
 
 pub async fn call(site: State, request: Request) -> Result<Response, Refusal> {
-    let (caller, (head, body)) = (super::caller(&site, request.headers())?, request.into_parts());
+    let (caller, (head, body)) = (super::caller(&site, request.headers()).await?, request.into_parts());
     let mut parts = head.uri.path()[PREFIX.len()..]
         .split('/')
         .map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned());

@@ -23,7 +23,7 @@ use crate::transport::{Service, commands};
 pub type Item = Result<Draft, Refusal>;
 
 pub async fn send(site: State, request: Request) -> Result<Response, Refusal> {
-    let caller = super::caller(&site, request.headers())?;
+    let caller = super::caller(&site, request.headers()).await?;
     let body = site.read_body(request.into_body()).await?;
     if body.trim_ascii_start().starts_with(b"[") {
         let outcomes = queue(&site, &caller, parse_batch(&body)?).await.await?;

@@ -86,7 +86,7 @@ pub async fn open(
     headers: HeaderMap,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response, Refusal> {
-    let caller = super::optional_caller(&site, &headers)?;
+    let caller = super::optional_caller(&site, &headers).await?;
     let upgrade = upgrade
         .map_err(|rejection| Refusal::invalid(format!("this route is a WebSocket: {}", rejection.body_text())))?;
     let limit = site.listener.max_message_bytes;
@@ -186,21 +186,26 @@ impl Intake<'_> {
         Ok(())
     }
 
+    async fn request(&mut self, frame: Result<Frame<'_>, Refusal>) -> Result<Request, Refusal> {
+        let Frame { r#type, secret, pattern, source, after, .. } = frame?;
+        match r#type {
+            Kind::Auth if self.caller.is_some() => Err(Refusal::conflict("this socket is authenticated already")),
+            Kind::Auth => {
+                let caller = self.site.gateway.authenticate_secret(&secret.unwrap_or_default()).await?;
+                Ok(Request::Authenticate(self.caller.insert(caller).clone()))
+            }
+            Kind::Subscribe => Ok(Request::Subscribe { pattern, source, after }),
+            Kind::Unsubscribe | Kind::Send => Ok(Request::Unsubscribe),
+        }
+    }
+
     async fn control(&mut self, frame: Result<Frame<'_>, Refusal>, text: &Bytes) -> Result<(), Closed> {
         #[derive(Deserialize)]
         struct OnlyId {
             id: Id,
         }
         let id = parse_json::<OnlyId>(text).ok().and_then(|frame| frame.id);
-        let request = frame.and_then(|Frame { r#type, secret, pattern, source, after, .. }| match r#type {
-            Kind::Auth if self.caller.is_some() => Err(Refusal::conflict("this socket is authenticated already")),
-            Kind::Auth => {
-                let caller = self.site.gateway.authenticate_secret(&secret.unwrap_or_default())?;
-                Ok(Request::Authenticate(self.caller.insert(caller).clone()))
-            }
-            Kind::Subscribe => Ok(Request::Subscribe { pattern, source, after }),
-            Kind::Unsubscribe | Kind::Send => Ok(Request::Unsubscribe),
-        });
+        let request = self.request(frame).await;
         let (done, finished) = oneshot::channel();
         self.controls.send(Control { id, request, done }).await.map_err(|_| Closed(None))?;
         finished.await.map_err(|_| Closed(None))

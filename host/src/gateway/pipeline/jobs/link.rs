@@ -158,7 +158,7 @@ impl JobLink {
             tokio::time::sleep(OVERLOAD_PAUSE).await;
         }
         let link = self.clone();
-        let done = self.shared.run(Weight::admitted(bytes), move |host| {
+        let done = self.shared.run(&self.running.source, Weight::admitted(bytes), move |host| {
             let slot = host.lineup.position(&link.running.spec.name).filter(|_| !link.fence.is_cancelled());
             work(host, slot.ok_or_else(|| Refusal::new(Code::Stopping, "the job has been cancelled"))?, &link)
         });

@@ -2,6 +2,11 @@
 //!
 //!     load posts ADDRESS SECRET SECONDS      channel posts, pipelined over WebSockets
 //!     load latency ADDRESS SECRET SECONDS    from sending an event to receiving it on another socket
+//!     load streams ADDRESS SECRET SECONDS    channel posts to 1,000 streams; with the secret `redis`, its pub/sub
+//!     load jetstream ADDRESS - SECONDS       bare publishes to a stream of three replicas
+
+mod jetstream;
+mod streams;
 
 use std::net::TcpStream;
 use std::thread;
@@ -15,15 +20,19 @@ use tungstenite::{Message, WebSocket};
 const SOCKETS: usize = 16;
 const WINDOW: usize = 64;
 const EVENTS_PER_SECOND: u32 = 1_000;
+/// Its one `~` is what a subscriber counts.
+const PAYLOAD: &str = r#"{"channel":"general","message_type":"channel_message","content":{"text":"Build ~ finished; the report is ready for review and two checks still need a second look today."}}"#;
 
 fn main() -> Result<()> {
     let [_, mode, address, secret, seconds] = &std::env::args().collect::<Vec<_>>()[..] else {
-        bail!("usage: load posts|latency ADDRESS SECRET SECONDS");
+        bail!("usage: load posts|latency|streams|jetstream ADDRESS SECRET SECONDS");
     };
     let (open, time) = (|| open(address, secret), Duration::from_secs(seconds.parse()?));
     let report = match mode.as_str() {
         "posts" => posts((0..SOCKETS).map(|_| open()).collect::<Result<_>>()?, time)?,
         "latency" => latency(open()?, open()?, time)?,
+        "streams" => streams::measure(address, secret, time)?,
+        "jetstream" => jetstream::measure(address, time)?,
         _ => bail!("there is no mode {mode}"),
     };
     println!("{report}");
