@@ -88,6 +88,9 @@ pub const SUBSCRIPTIONS_PER_AGENT: usize = 1_024;
 pub const PATTERNS_PER_SUBSCRIPTION: usize = 256;
 /// How recently an agent must have polled for its id to count as in use.
 pub const HOLDER_GRACE: Duration = Duration::from_secs(3);
+/// Over all senders.
+pub const WRONG_PASSWORDS_PER_SECOND: u32 = 20;
+pub const WRONG_PASSWORDS_AT_ONCE: u32 = 1_000;
 pub const KICK_BAN: Duration = Duration::from_secs(60);
 
 // Readers.

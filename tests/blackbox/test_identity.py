@@ -143,3 +143,12 @@ def test_without_secret_verification_any_sender_is_taken_at_its_word(own_network
     assert agent.send("demo.note", {}, agent.id, source_id="never-registered", secret=None)["success"]
     assert agent.send("demo.note", {}, agent.id, source_id="system:system", secret=None)["success"] is False
     assert [event["source_id"] for event in agent.poll()] == ["never-registered"]
+
+
+@pytest.mark.parametrize("command", ["system.verify_password", "system.register_agent"])
+def test_passwords_cannot_be_guessed_quickly_and_secrets_go_on_working(own_network, command):
+    client = Client(own_network(agent_groups={"staff": {"password_hash": "right"}}))
+    guess = {"event_name": command, "payload": {"agent_id": "guesser", "agent_group": "staff", "password_hash": "wrong"}}
+    results = client.send_all([guess] * 1_500)
+    codes = [result.get("error", {}).get("code") for result in results]
+    assert "rate_limited" not in codes[:1_000] and codes[1_000:].count("rate_limited") > 300 and client.send("demo.note")["seq"]

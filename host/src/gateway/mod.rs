@@ -31,7 +31,7 @@ pub use cluster::Bookmark;
 use commit::{Disk, Extent, Retention, Staging, keys};
 use delivery::{Hub, Inboxes, Watchers};
 pub use files::Upload;
-use identity::{Caller, Digest, Directory};
+use identity::{Allowance, Caller, Digest, Directory};
 use mods::{Lineup, Telemetry};
 use parking_lot::{Mutex, RwLockReadGuard};
 use pipeline::Queue;
@@ -87,6 +87,8 @@ struct Shared {
     watchers: Watchers,
     disk: Mutex<Disk>,
     vitals: Vitals,
+    wrong_passwords: Allowance,
+
     /// Of the last commit that was delivered here.
     bookmark: watch::Sender<Bookmark>,
     /// Why a follower's lineup is not the one in the settings.
@@ -119,6 +121,7 @@ impl Gateway {
             watchers: Watchers::default(),
             disk: Mutex::new(Disk::new(extent)),
             vitals: Vitals::default(),
+            wrong_passwords: Allowance::default(),
             lineup: watch::Sender::default(),
             telemetry: Mutex::default(),
             reconfiguring: tokio::sync::Mutex::default(),

@@ -142,8 +142,7 @@ impl Gateway {
                 "{events} events are more than the {burst} that an agent may send at once"
             )));
         }
-        let nanos = |events: u64| events * 1_000_000_000 / u64::from(rate);
-        if caller.presence.spend(nanos(events as u64), nanos(burst.into())) {
+        if caller.presence.allowance.spend(events as u64, rate, burst, false) {
             Ok(())
         } else {
             Err(Refusal::new(Code::RateLimited, format!("an agent may send {rate} events a second; retry later")))

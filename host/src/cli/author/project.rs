@@ -84,7 +84,7 @@ impl Project {
         let arguments = ["build", "--release", "--lib", "--target", TARGET, "--message-format=json-render-diagnostics"];
         let messages = self.run(Command::new("cargo").args(arguments), advice)?;
         let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let components = messages.filter_map(|message| {
+        let mut components = messages.filter_map(|message| {
             message["filenames"][0].as_str().filter(|file| file.ends_with(".wasm")).map(PathBuf::from)
         });
         components.next_back().context("cargo built no .wasm: Cargo.toml needs `crate-type = [\"cdylib\"]` under [lib]")

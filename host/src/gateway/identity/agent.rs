@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ADMIN_GROUP, Digest};
+use super::{ADMIN_GROUP, Allowance, Digest};
 use crate::event::{self, Json, Micros, Name, Refusal, Seq};
 
 /// One registration. Registering the id again makes another.
@@ -58,8 +58,8 @@ pub struct Presence {
     seen: AtomicU64,
     polled: AtomicU64,
     streams: AtomicUsize,
-    /// When, in Unix nanoseconds, its allowance of events will be whole again.
-    allowance_whole_at: AtomicU64,
+    /// Of events.
+    pub(in crate::gateway) allowance: Allowance,
 }
 
 impl Presence {
@@ -81,13 +81,6 @@ impl Presence {
             polled: self.polled.load(Relaxed),
             holds_stream: self.streams.load(Relaxed) > 0,
         }
-    }
-
-    /// Both are in the nanoseconds that the allowance takes to recover. False if there is too little left.
-    pub fn spend(&self, cost: u64, allowance: u64) -> bool {
-        let now = event::now() * 1_000;
-        let spent = |whole_at: u64| Some(whole_at.max(now) + cost).filter(|whole_at| *whole_at <= now + allowance);
-        self.allowance_whole_at.fetch_update(Relaxed, Relaxed, spent).is_ok()
     }
 
     pub fn open_stream(&self) {

@@ -2,6 +2,7 @@
 
 mod access;
 mod agent;
+mod allowance;
 mod channels;
 mod directory;
 mod registration;
@@ -10,6 +11,7 @@ mod subscriptions;
 
 pub use access::{ADMIN_GROUP, Access, Digest, Group};
 pub use agent::{Agent, Caller, Presence, Signs};
+pub(super) use allowance::Allowance;
 pub use directory::{Change, Directory};
 pub use registration::{Registered, Registration};
 pub use stand_ins::StandIn;

@@ -7,7 +7,9 @@ use serde_json::json;
 
 use super::directory::Claim;
 use super::{Agent, Caller, Change, Digest, Directory, Presence, StandIn};
-use crate::event::{self, Draft, Json, Micros, Name, Polling, Refusal, Visibility, bare_agent_id, check_agent_id};
+use crate::event::{
+    self, Code, Draft, Json, Micros, Name, Polling, Refusal, Visibility, bare_agent_id, check_agent_id,
+};
 use crate::gateway::cluster::{Call, Credential};
 use crate::gateway::commit::keys;
 use crate::gateway::pipeline::Transaction;
@@ -57,6 +59,7 @@ impl Gateway {
         if registration.metadata.as_str().len() > limits::AGENT_METADATA_BYTES {
             return Err(Refusal::too_large(format!("metadata is at most {} bytes", limits::AGENT_METADATA_BYTES)));
         }
+        registration.credential.map(|credential| self.try_password(credential)).transpose()?;
         if let Some(leader) = self.leader() {
             let secret: String = leader.call(Call::Register(registration)).await?;
             return Ok(Registered { caller: self.caller(Credential::Registered(Digest::of(&secret)))?, secret });
@@ -70,6 +73,19 @@ impl Gateway {
         .await
     }
 
+    /// Whether a group has it. Once too many have been wrong, even a right one is refused, or a refusal would tell.
+    pub fn try_password(&self, credential: Digest) -> Result<bool, Refusal> {
+        let directory = self.directory();
+        let (access, allowance) = (directory.access(), &self.shared.wrong_passwords);
+        let (is_right, has_any) =
+            (access.group_with(credential).is_some(), access.groups.iter().any(|group| group.credential.is_some()));
+        if has_any && !allowance.spend(1, limits::WRONG_PASSWORDS_PER_SECOND, limits::WRONG_PASSWORDS_AT_ONCE, is_right)
+        {
+            return Err(Refusal::new(Code::RateLimited, "too many wrong passwords have been tried; retry later"));
+        }
+        Ok(is_right)
+    }
+
     /// For a password as a person types it.
     pub async fn register_by_password(
         &self,
@@ -78,7 +94,7 @@ impl Gateway {
     ) -> Result<Registered, Refusal> {
         let credential = password.filter(|password| !password.is_empty()).map(Digest::of_password);
         // OpenAgents makes such an agent a guest, which then fails in puzzling ways.
-        if credential.is_some_and(|credential| self.directory().access().group_with(credential).is_none()) {
+        if credential.map(|credential| self.try_password(credential)).transpose()? == Some(false) {
             return Err(Refusal::unauthenticated("no group has this password"));
         }
         self.register(Registration { credential, ..registration }).await

@@ -13,6 +13,7 @@ pub fn verify_password(service: &Service, payload: &Json) -> Result<Value, Refus
         password_hash: String,
     }
     let credential = Digest::of(payload.parse::<Request>()?.password_hash);
+    service.gateway.try_password(credential)?;
     let directory = service.gateway.directory();
     let access = directory.access();
     Ok(match access.group_with(credential) {
