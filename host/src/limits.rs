@@ -66,7 +66,7 @@ pub const BATCH_ANSWER_BYTES: usize = 32 * MIB;
 
 // The queues between threads.
 pub const QUEUED_EVENTS: usize = 65_536;
-pub const QUEUED_BYTES: usize = 128 * MIB;
+pub const QUEUED_BYTES: usize = 64 * MIB;
 /// One agent may fill one of so many equal parts.
 pub const QUEUE_SHARES: usize = 4;
 /// The pipeline waits for the disk once this much is uncommitted.
@@ -121,7 +121,7 @@ pub const HEADER_TIME: Duration = Duration::from_secs(120);
 pub const BODY_PAUSE: Duration = Duration::from_secs(30);
 pub const DEFAULT_MESSAGE_BYTES: usize = 16 * MIB;
 /// Request bodies being received, over all connections.
-pub const RECEIVING_BYTES: usize = 128 * MIB;
+pub const RECEIVING_BYTES: usize = 96 * MIB;
 pub const DEFAULT_UPLOAD_BYTES: u64 = 1 << 30;
 pub const UPLOADS_AT_ONCE: usize = 256;
 pub const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);

@@ -203,16 +203,17 @@ impl Network {
             let folder =
                 DataFolder::open(&data_dir, config.network().storage.as_ref().and_then(|storage| storage.engine))?;
             let mut ports = folder.ports(store, Arc::clone(&sandbox))?;
-            if leaves_cluster {
-                Bookmark::save(None, &*ports.store)?;
-            }
             let nats = cluster.map(Nats::connect).transpose()?;
-            match &nats {
-                Some(nats) => ports = nats.admit(&folder, ports, &options)?,
-                None => ensure!(
-                    Bookmark::load(&*ports.store)?.is_none_or(|bookmark| bookmark.position == 0),
-                    "the data folder is a node's of a cluster: put `cluster` back in network.yaml, or start it once with --leave-cluster"
-                ),
+            match (&nats, Bookmark::load(&*ports.store)?) {
+                (Some(nats), _) => ports = nats.admit(&folder, ports, &options, leaves_cluster)?,
+                (None, Some(bookmark)) => {
+                    ensure!(
+                        leaves_cluster || bookmark.position == 0,
+                        "the data folder is a node's of a cluster: put `cluster` back in network.yaml, or start it once with --leave-cluster"
+                    );
+                    Bookmark::save(None, &*ports.store)?;
+                }
+                (None, None) => {}
             }
             let gateway = Gateway::open(ports, options)?;
             let node = nats.map(|nats| nats.into_node(gateway.clone()));

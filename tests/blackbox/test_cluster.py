@@ -152,23 +152,25 @@ def test_a_hot_load_reaches_every_node_and_a_clean_stop_hands_the_lead_on_at_onc
     assert client.send("counter.add")["data"]["version"] == 1
 
 
-def test_new_absent_and_frozen_nodes_catch_up_from_a_snapshot_and_the_stream_is_trimmed(add_node, nats, tmp_path):
-    def add():
-        return add_node(cluster={"snapshot_after": "200KB"}, heartbeat_interval=0)
+def test_new_absent_and_cut_off_nodes_catch_up_from_a_snapshot_and_the_stream_is_trimmed(add_node, nats, tmp_path):
+    def add(**cluster):
+        return add_node(cluster={"snapshot_after": "200KB", **cluster}, heartbeat_interval=0)
 
-    leader, absent, frozen, chance = add(), add(), add(), random.Random(1)
+    proxy, chance = Proxy(nats.ports[0]), random.Random(1)
+    leader, absent, cut_off = add(), add(), add(nats=f"127.0.0.1:{proxy.port}")
     client = Client(leader)
     file_id = client.http.post(f"{client.url}/v1/files?filename=a.txt", data="early").json()["file_id"]
     absent.kill()
-    frozen.process.send_signal(signal.SIGSTOP)
+    proxy.passing.clear()
     wait_until(lambda: len(status(leader)["cluster"]["nodes"]) == 1)
-    # By then NATS has dropped the frozen node's connection, or has more for it than it keeps.
     for _ in range(700):
         client.send_all([post(chance.randbytes(300).hex())])
     wait_until(lambda: nats.stream(add_node.name)["state"]["first_seq"] > 400)
     absent.start()
-    frozen.process.send_signal(signal.SIGCONT)
-    nodes = [leader, absent, frozen, add()]
+    proxy.drop_connections()
+    proxy.passing.set()
+    wait_until(lambda: cut_off.log.count("is running") == 2, timeout=30)
+    nodes = [leader, absent, cut_off, add()]
     wait_until(lambda: len({node["last_seq"] for node in status(leader)["cluster"]["nodes"]}) == 1 and len(status(leader)["cluster"]["nodes"]) == 4, 30)
     assert all("snapshot" in node.log for node in nodes[1:]) and len({stored(node, tmp_path) for node in nodes}) == 1
     assert len(texts(on(nodes[3], client))) == 700 and on(nodes[3], client).get(f"/v1/files/{file_id}").text == "early"
@@ -215,3 +217,25 @@ def test_credentials_and_tls(add_node, tmp_path):
         assert Client(node).send("demo.note")["seq"] and "a secret" not in node.log + json.dumps([status(node), node.health()])
         assert "authorization" in failure_to_start(add_node, cluster=section, environment={"PASSWORD": "wrong"})
         assert "certificate" in failure_to_start(add_node, cluster=section | {"ca_file": None}, environment={"PASSWORD": "a secret"})
+
+
+def test_a_node_that_starts_with_an_outdated_file_does_not_undo_a_reload(add_node):
+    leader, other = (add_node([counter(config={"label": "old"})]) for _ in range(2))
+    leader.write_config(mods=[counter(config={"label": "new"})])
+    Operator(leader).text("reload")
+    other.restart()
+    assert Client(other).send("counter.add")["data"]["label"] == "new" and "moved on from" in other.log
+
+
+def test_a_message_of_an_earlier_term_voids_the_present_one(add_node, nats):
+    nodes = [add_node([counter()]) for _ in range(2)]
+    client, stream = Client(nodes[1]), f"modhost-{add_node.name}"
+    client.send("counter.add")
+    beat_of_first_term = nats.request(f"$JS.API.DIRECT.GET.{stream}", b'{"seq": 2}')
+    nodes[0].stop()
+    wait_until(lambda: "leads the cluster" in nodes[1].log)
+    nodes[0].start()
+    nats.request(f"modhost.{add_node.name}.commits", beat_of_first_term)
+    wait_until(lambda: "lost the lead" in nodes[1].log)
+    wait_until(lambda: client.try_send("counter.add", event_id="second").ok)
+    assert on(nodes[0], client).send("counter.add")["data"]["count"] == 3

@@ -1,15 +1,17 @@
 """The web console, in a real browser."""
 
+import json
 import re
+import uuid
 
 import pytest
 import requests
 from playwright.sync_api import expect
 
 from admin import COUNTERS, Operator, counter
-from assistant import GROUPS
+from assistant import GROUPS, assistant
 from console import Window, chromium, everything, submit
-from model import Gate, Model, call
+from model import KEY, Gate, Model, call
 from v1 import Client, event
 
 MARKUP = "<img src=x onerror=alert(1)><b id=injected>\"'</textarea></title>"
@@ -88,6 +90,10 @@ def test_replies_reactions_files_and_the_newest_direct_messages_show(window, net
     expect(page.locator(".message .prose")).to_have_text([f"number {n}." for n in range(10, 60)])
     page.get_by_role("link", name="Older").click()
     expect(page.locator(".message .prose")).to_have_text([f"number {n}." for n in range(10)])
+    page.hover(".message")
+    page.get_by_role("link", name="Reply").first.click()
+    submit(page, "Send", text="to an old one")
+    expect(page.locator(".message").last).to_contain_text("in reply to an earlier message")
 
 
 def test_a_dropped_mod_is_compared_loaded_configured_and_rolled_back(window, own_network):
@@ -180,9 +186,43 @@ def test_markup_in_every_field_stays_text(window, network):
         assert not re.search("<b[ >]", page.goto(f"/console/{path}").text())
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"text": "odd", "n": 1e400, "half": "\\ud800"}',
+        json.dumps({"text": "many", "files": [0] * 2_000_000}),
+        json.dumps({"text": ("|a" * 512 + "\n" + "|-" * 512 + "\n" + "a\n" * 512 + "\n") * 50}),
+        json.dumps({"text": ">" * 150_000}),
+    ],
+    ids=["number", "files", "tables", "quotes"],
+)
+def test_no_message_breaks_or_bloats_a_page_for_the_others(network, content):
+    client, channel = Client(network), uuid.uuid4().hex
+    for each in '{"text": "an ordinary one"}', content:
+        body = f'{{"event_name": "thread.channel_message.post", "payload": {{"channel": "{channel}", "content": {each}}}}}'
+        seq = client.http.post(f"{network.url}/v1/events", data=body).json()["seq"]
+    session, _ = signed_in(network, token=Operator(network).token)
+    pages = [session.get(f"{network.url}/console/{path}") for path in (f"messages?channel={channel}", f"event?seq={seq}")]
+    assert "an ordinary one" in pages[0].text and all(page.ok and len(page.text) < 1_000_000 for page in pages)
+
+
+def test_a_config_form_removes_an_emptied_section_and_refuses_to_undo_a_later_change(window, own_network, model):
+    network = own_network([assistant(model, heartbeat={"interval_seconds": 9_000})])
+    operator, page = Operator(network), window(network).as_operator()
+    page.goto("/console/mod?name=assistant&tab=config")
+    page.get_by_label("heartbeat.interval_seconds").fill("")
+    submit(page, "Apply")
+    assert list(operator.mods()["assistant"]["config"]) == ["model"] and KEY not in page.content()
+    operator.post("mods", name="assistant", config=json.dumps(assistant(model, timezone="Asia/Tokyo")["config"]))
+    submit(page, "Apply")
+    expect(page.get_by_role("alert")).to_contain_text("has changed")
+    assert operator.mods()["assistant"]["config"]["timezone"] == "Asia/Tokyo"
+
+
 def test_the_link_works_once_and_cookies_and_pages_are_guarded(network):
     link = re.search(r"console +(\S+)", network.log)[1]
-    first = requests.get(link, allow_redirects=False)
+    requests.head(link)
+    first = requests.get(link)
     assert {"HttpOnly", "SameSite=Strict"} <= set(first.headers["set-cookie"].split("; "))
     assert requests.get(link).status_code == 403
     page = requests.get(f"{network.url}/console/pipeline", cookies=first.cookies)

@@ -45,6 +45,12 @@ class NatsServers:
             **further,
         }
 
+    def request(self, subject, body):
+        with socket.create_connection(("127.0.0.1", self.ports[0]), timeout=10) as connection, connection.makefile("rb") as lines:
+            connection.sendall(b'CONNECT {"headers": true}\r\nSUB reply 1\r\nPUB %s reply %d\r\n%s\r\n' % (subject.encode(), len(body), body))
+            kind, *_, headers, whole = next(line for line in lines if b"MSG reply" in line).split()
+            return lines.read(int(whole))[int(headers) if kind == b"HMSG" else 0 :]
+
     def stream(self, name):
         number = next(number for number, process in self.processes.items() if process.poll() is None)
         accounts = requests.get(f"http://127.0.0.1:{self.monitor_ports[number]}/jsz?streams=true", timeout=10).json()["account_details"]
@@ -63,7 +69,7 @@ class Proxy:
 
     def __init__(self, port):
         self.listener, self.target, self.passing = socket.create_server(("127.0.0.1", 0)), port, threading.Event()
-        self.port = self.listener.getsockname()[1]
+        self.port, self.connections = self.listener.getsockname()[1], []
         self.passing.set()
         threading.Thread(target=self.accept, daemon=True).start()
 
@@ -75,9 +81,15 @@ class Proxy:
             except OSError:
                 near.close()
                 continue
+            self.connections += near, far
             for source, sink in (near, far), (far, near):
                 source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 threading.Thread(target=self.copy, args=(source, sink), daemon=True).start()
+
+    def drop_connections(self):
+        for connection in self.connections:
+            with contextlib.suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
 
     def copy(self, source, sink):
         with contextlib.suppress(OSError):

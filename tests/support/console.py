@@ -34,6 +34,7 @@ class Window:
 
     def as_operator(self):
         self.page.goto(Operator(self.network).text("console").strip())
+        self.page.wait_for_selector("nav.sidebar")
         return self.page
 
     def as_agent(self, name, password=""):

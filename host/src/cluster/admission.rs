@@ -14,20 +14,26 @@ use crate::gateway::{Bookmark, Gateway, Options, Progress, backup};
 use crate::store::{BLOBS_FOLDER, CODE_FOLDER, DataFolder};
 
 impl Nats {
-    /// It blocks. Gives the ports of a node.
-    pub fn admit(&self, folder: &DataFolder, ports: Ports, options: &Options) -> Result<Ports> {
-        let admitted = self.runtime.handle().block_on(self.try_admit(folder, ports, options));
+    /// It blocks. Gives the ports of a node. With `leaves_cluster`, the folder of a former node may begin a stream.
+    pub fn admit(&self, folder: &DataFolder, ports: Ports, options: &Options, leaves_cluster: bool) -> Result<Ports> {
+        let admitted = self.runtime.handle().block_on(self.try_admit(folder, ports, options, leaves_cluster));
         admitted.with_context(|| {
             format!("the data folder {} cannot join the cluster {}", folder.path().display(), self.peer.settings.name)
         })
     }
 
-    async fn try_admit(&self, folder: &DataFolder, ports: Ports, options: &Options) -> Result<Ports> {
+    async fn try_admit(
+        &self,
+        folder: &DataFolder,
+        ports: Ports,
+        options: &Options,
+        leaves_cluster: bool,
+    ) -> Result<Ports> {
         let (peer, store) = (&self.peer, &*ports.store);
         let (bookmark, has_data) = (Bookmark::load(store)?, store.get(&keys::head())?.is_some());
         let (position, mut span) = (bookmark.map_or(0, |bookmark| bookmark.position), peer.stream.span().await?);
         ensure!(
-            position <= span.last,
+            position <= span.last || (leaves_cluster && span.last == 0),
             "it has commits that the stream lacks, so NATS has lost data. Delete the stream, and start the node that is \
              furthest ahead with --leave-cluster, and then the others on empty folders"
         );
@@ -39,7 +45,8 @@ impl Nats {
         let cluster = Header::split(&peer.stream.last().await?)?.0.cluster;
         if has_data && own != Some(cluster) {
             bail!(
-                "the cluster holds another network. Start this node on an empty folder, or give `cluster` another `name`"
+                "the cluster holds another network. To join that one, start this node on an empty folder. To make a cluster of \
+                 this folder, give `cluster` a new `name`, and start this node before any other"
             );
         }
         if has_data && span.first <= position + 1 {

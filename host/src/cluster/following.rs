@@ -117,8 +117,10 @@ impl Follower<'_> {
             "another network has begun the cluster's stream: start this node again"
         );
         self.read.position += 1;
-        // A deposed leader's next message but one can land, if it was on its way and a rival took just one place.
+        // A deposed leader's message can still land, if it was on its way and names the right place. One of the new
+        // leader's has then been refused, and its next may have landed, so nothing counts until the next term.
         if header.kind != Kind::Open && header.term != self.read.term {
+            (self.read.term, self.won) = (0, None);
             return Ok(());
         }
         let is_own = header.writer == self.peer.id;

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use futures_util::future::BoxFuture;
@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
+use super::members::GONE_AFTER;
 use super::parcels::{Delivery, Receiver, deliver};
 use super::{NodeId, Peer, TICK, Term, encode};
 use crate::event::{Code, Refusal};
@@ -21,8 +22,6 @@ use crate::gateway::ports::ForwardedReply;
 use crate::limits;
 
 const PARCEL_BYTES: usize = 1 << 20;
-/// A leader that resigns may still have replies on their way.
-const LATE_REPLY_TIME: Duration = Duration::from_millis(300);
 
 type Reply = oneshot::Sender<Result<Vec<u8>, Refusal>>;
 /// Calls, or replies, each with the call's number.
@@ -41,9 +40,16 @@ pub struct Outbox {
 struct State {
     waiting: VecDeque<Call>,
     waiting_bytes: usize,
-    /// With the term that each went to. Dropping one says "outcome unknown".
-    sent: HashMap<u64, (Term, Reply)>,
+    sent: HashMap<u64, Sent>,
     last_number: u64,
+}
+
+/// Dropping it says "outcome unknown".
+struct Sent {
+    reply: Reply,
+    /// None while it is being delivered.
+    taken_in: Option<Term>,
+    is_doubtful: bool,
 }
 
 struct Call {
@@ -136,7 +142,7 @@ async fn send_calls(peer: Arc<Peer>) {
             }
         }
         while let Some(call) = outbox.state.lock().pop_if(|call| call.made.elapsed() > limits::LEADER_WAIT) {
-            call.reply.send(Err(Refusal::new(Code::Overloaded, "no leader has taken this; retry later"))).ok();
+            call.reply.send(Err(no_leader())).ok();
         }
     }
 }
@@ -148,7 +154,7 @@ async fn send_parcel(peer: &Peer, term: Term) {
         while let Some(call) = state.pop_if(|_| bytes < PARCEL_BYTES) {
             (bytes, state.last_number) = (bytes + call.bytes.len(), state.last_number + 1);
             let number = state.last_number;
-            state.sent.insert(number, (term, call.reply));
+            state.sent.insert(number, Sent { reply: call.reply, taken_in: None, is_doubtful: false });
             calls.push((number, call.bytes, call.made));
         }
     }
@@ -158,24 +164,37 @@ async fn send_parcel(peer: &Peer, term: Term) {
     let delivery = deliver(peer, address(peer, term.leader, "calls"), outbox.next_parcel(), &parcel, is_wanted).await;
     let mut state = outbox.state.lock();
     // Last first, since those that were not taken go back to the front.
-    for (number, bytes, made) in calls.into_iter().rev().filter(|_| delivery != Delivery::Taken) {
-        if let (Some((_, reply)), Delivery::NotTaken, false) =
-            (state.sent.remove(&number), &delivery, outbox.is_bypassed())
-        {
-            state.waiting_bytes += bytes.len();
-            state.waiting.push_front(Call { bytes, reply, made });
+    for (number, bytes, made) in calls.into_iter().rev() {
+        match (state.sent.remove(&number), &delivery) {
+            (Some(sent), Delivery::Taken) => _ = state.sent.insert(number, Sent { taken_in: Some(term), ..sent }),
+            (Some(Sent { reply, .. }), Delivery::NotTaken) if outbox.is_bypassed() => {
+                reply.send(Err(no_leader())).ok();
+            }
+            (Some(Sent { reply, .. }), Delivery::NotTaken) => {
+                state.waiting_bytes += bytes.len();
+                state.waiting.push_front(Call { bytes, reply, made });
+            }
+            _ => {}
         }
     }
 }
 
+fn no_leader() -> Refusal {
+    Refusal::new(Code::Overloaded, "no leader has taken this; retry later")
+}
+
+/// A call is given one more tick, since a leader that resigns may have replies on their way.
 async fn give_up_on_lost_leaders(peer: Arc<Peer>) {
-    let mut terms = peer.term.subscribe();
-    while terms.changed().await.is_ok() {
-        // Those that were sent before the change, even if the same leader is heard from again.
-        let last = peer.outbox.state.lock().last_number;
-        let now = *terms.borrow_and_update();
-        sleep(LATE_REPLY_TIME).await;
-        peer.outbox.state.lock().sent.retain(|number, (term, _)| *number > last || Some(*term) == now);
+    loop {
+        let began = Instant::now();
+        sleep(TICK).await;
+        // A leader drops the replies for a node that it has not heard from.
+        let (was_away, now) =
+            (began.elapsed() > GONE_AFTER, peer.term.borrow().filter(|term| peer.members.has(term.leader)));
+        peer.outbox.state.lock().sent.retain(|_, sent| {
+            let is_doubtful = sent.taken_in.is_some() && (was_away || sent.taken_in != now);
+            !std::mem::replace(&mut sent.is_doubtful, is_doubtful)
+        });
     }
 }
 
@@ -185,7 +204,7 @@ async fn take_replies(peer: Arc<Peer>, mut parts: async_nats::Subscriber) {
         let take = |_, parcel: &[u8]| {
             let mut state = peer.outbox.state.lock();
             for (number, bytes) in postcard::from_bytes::<Numbered>(parcel).unwrap_or_default() {
-                state.sent.remove(&number).into_iter().for_each(|(_, reply)| _ = reply.send(Ok(bytes.into())));
+                state.sent.remove(&number).into_iter().for_each(|sent| _ = sent.reply.send(Ok(bytes.into())));
             }
             true
         };

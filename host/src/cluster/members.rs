@@ -17,7 +17,7 @@ use crate::gateway::Gateway;
 use crate::gateway::ports::{ClusterStatus, NodeStatus};
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(500);
-const GONE_AFTER: Duration = Duration::from_secs(3);
+pub const GONE_AFTER: Duration = Duration::from_secs(3);
 const ANSWER_TIME: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Serialize, Deserialize)]

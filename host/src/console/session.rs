@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::Console;
-use super::view::Failure;
-use crate::event::{Draft, Json, Name, Refusal};
+use super::view::{Failure, readable};
+use crate::event::{Draft, Name, Refusal};
 use crate::gateway::identity::{ADMIN_GROUP, Caller, Digest, StandIn};
 use crate::limits;
 use crate::transport::http::Site;
@@ -51,7 +51,8 @@ impl Sessions {
     /// Gives the cookie's value.
     pub fn open(&self, who: Who) -> String {
         let ((secret, digest), mut open) = (Digest::new_secret(), self.open.lock());
-        // Agents may sign in at will, so they go first, and cannot push the operator out.
+        // Signing in again ends an agent's earlier sessions. Agents may sign in at will, so they cannot push the operator out.
+        open.retain(|_, (other, _)| !matches!((&who, &*other), (Who::Agent(new), Who::Agent(old)) if new.id == old.id));
         let first_to_go = (open.len() >= limits::CONSOLE_SESSIONS)
             .then(|| open.iter().min_by_key(|(_, (who, began))| (matches!(who, Who::Operator), *began)));
         if let Some(key) = first_to_go.flatten().map(|(key, _)| *key) {
@@ -156,7 +157,7 @@ impl Visitor {
 
     pub async fn send(&self, draft: Draft) -> Result<Value, Refusal> {
         let accepted = self.site.gateway.send(&self.agent().await?, draft).await?;
-        let data = accepted.answer.and_then(|answer| answer.data).as_ref().map_or(Ok(Value::Null), Json::to_value)?;
+        let data = accepted.answer.and_then(|answer| answer.data).map_or(Value::Null, |data| readable(data.as_str()));
         // Some mods answer with a failure of their own.
         match data["error"].as_str().filter(|_| data["success"] == false) {
             Some(error) => Err(Refusal::invalid(error)),

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use axum::Extension;
 use axum::extract::Request;
-use axum::http::{StatusCode, header};
+use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
 
@@ -17,10 +17,17 @@ use crate::transport::http::{Site, State};
 
 pub const PATH: &str = "/console/sign-in";
 
-pub async fn page(site: State, Extension(console): Extension<Arc<Console>>, query: Query) -> Response {
+pub async fn page(site: State, Extension(console): Extension<Arc<Console>>, method: Method, query: Query) -> Response {
     let code = query.given("code");
-    if code.is_some_and(|code| console.sessions.take_code(code)) {
-        return with_cookie(&site, &console.sessions.open(Who::Operator), "/");
+    if method == Method::GET && code.is_some_and(|code| console.sessions.take_code(code)) {
+        // After a link on another site, a browser would keep the cookie from a redirect.
+        let onward =
+            html! { meta http-equiv="refresh" content="0; url=/"; main.gate { a href="/" { "Open the console" } } };
+        return with_cookie(
+            &site,
+            &console.sessions.open(Who::Operator),
+            document(StatusCode::OK, "Signed in", onward),
+        );
     }
     let (name, needs_password) = (&site.config.network().name, site.gateway.directory().access().requires_password);
     let body = html! {
@@ -34,6 +41,7 @@ pub async fn page(site: State, Extension(console): Extension<Arc<Console>>, quer
                         html! { input name="password" type="password" required[needs_password] autocomplete="current-password"; }))
                     button.primary { "Sign in" }
                 }))
+                p.muted { "A name is only as private as its group's password. Signing in ends that name's other sessions." }
             }
             details.card {
                 summary { "I run this network" }
@@ -59,17 +67,17 @@ pub async fn submit(site: State, Extension(console): Extension<Arc<Console>>, re
             Who::Agent(site.gateway.register_by_password(registration, fields.given("password")).await?.caller)
         }
     };
-    Ok(with_cookie(&site, &console.sessions.open(who), "/"))
+    Ok(with_cookie(&site, &console.sessions.open(who), Redirect::to("/")))
 }
 
 pub async fn sign_out(visitor: Visitor) -> Response {
     visitor.console.sessions.close(&visitor.key);
-    with_cookie(&visitor.site, "", PATH)
+    with_cookie(&visitor.site, "", Redirect::to(PATH))
 }
 
-fn with_cookie(site: &Site, value: &str, next: &str) -> Response {
+fn with_cookie(site: &Site, value: &str, response: impl IntoResponse) -> Response {
     let seconds = if value.is_empty() { 0 } else { limits::CONSOLE_SESSION_TIME.as_secs() };
     let secure = if site.listener.tls.is_some() { "; Secure" } else { "" };
     let cookie = format!("{}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}", cookie_name(site));
-    ([(header::SET_COOKIE, cookie)], Redirect::to(next)).into_response()
+    ([(header::SET_COOKIE, cookie)], response).into_response()
 }

@@ -286,8 +286,10 @@ impl Shared {
         let (sender, receiver) = oneshot::channel();
         let queued = move |host: &mut Host| {
             let result = work(host);
-            if host.shared.holds_lease() {
-                host.shared.staging.reply(Box::new(move || _ = sender.send(result)));
+            match &host.shared.ports.cluster {
+                // Another node may be leading, so what this one knows may be out of date.
+                Some(cluster) if !cluster.holds_lease() => cluster.give_up_lead(),
+                _ => host.shared.staging.reply(Box::new(move || _ = sender.send(result))),
             }
         };
         let queued = self.queue.push(lane, weight, Box::new(queued));

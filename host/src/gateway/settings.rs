@@ -13,6 +13,8 @@ use super::mods::{Component, ModSpec};
 use crate::event::Name;
 use crate::limits;
 
+const REMEMBERED_FILES: usize = 100;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     pub access: Access,
@@ -29,11 +31,19 @@ pub struct StoredSettings {
     /// One more with each change.
     pub revision: u64,
     pub filed: Settings,
+    /// Of what the file has said before, oldest first.
+    earlier_files: Vec<Digest>,
     pub live: Settings,
     /// Mods that an admin has switched on or off from the next start.
     pub enabled_at_start: BTreeMap<Name, bool>,
     /// By mod, oldest first.
     pub earlier_versions: BTreeMap<Name, Vec<ModSpec>>,
+}
+
+impl Settings {
+    fn digest(&self) -> Digest {
+        Digest::of(super::commit::encode(self))
+    }
 }
 
 impl StoredSettings {
@@ -56,7 +66,14 @@ impl StoredSettings {
             mods: merge_lists(&was.mods, &now.mods, &live.mods, |spec| spec.name.clone(), merge_mod),
             events: now.events.clone(),
         };
-        self.filed = now;
+        if now != self.filed {
+            self.earlier_files.push(std::mem::replace(&mut self.filed, now).digest());
+            self.earlier_files.drain(..self.earlier_files.len().saturating_sub(REMEMBERED_FILES));
+        }
+    }
+
+    pub fn is_outdated(&self, file: &Settings) -> bool {
+        *file != self.filed && self.earlier_files.contains(&file.digest())
     }
 
     /// Keeps the versions that this change replaces, for a rollback, unless it is one.

@@ -12,7 +12,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use guest::Guest;
 use instance::WasmProgram;
 use wasmtime::component::{Component, Linker};
@@ -112,22 +112,18 @@ impl Sandbox for Wasmtime {
         let component = Component::from_binary(self.linker.engine(), wasm).map_err(anyhow::Error::from);
         let component = component.context("it is damaged or cut short")?;
         let unmet = unmet_contract(&component);
-        let describe = |for_handlers: &Linker<Guest>, for_jobs: &Linker<Guest>| {
+        let describe = || {
             let link = |linker: &Linker<Guest>| {
                 let linked =
                     linker.instantiate_pre(&component).and_then(bindings::ModPre::new).map_err(anyhow::Error::from);
                 linked.context("it was built against another wit/ than this modhost's")
             };
-            WasmProgram::describe(link(&*job::with_traps(for_handlers, &component)?)?, link(for_jobs)?, unmet.clone())
+            let for_handlers = link(&*job::with_traps(&self.linker, &component)?)?;
+            // One that will not load is still described, so that the grants which it lacks can be listed too.
+            let for_jobs = if unmet.is_empty() { link(&self.job_linker)? } else { for_handlers.clone() };
+            WasmProgram::describe(for_handlers, for_jobs, unmet.clone())
         };
-        if unmet.is_empty() {
-            return Ok(Arc::new(describe(&self.linker, &self.job_linker)?));
-        }
-        // It will not load. If it can still describe itself, the grants that it lacks can be listed too.
-        let mut lenient = self.linker.clone();
-        let described =
-            lenient.define_unknown_imports_as_traps(&component).ok().and_then(|()| describe(&lenient, &lenient).ok());
-        Ok(Arc::new(described.with_context(|| unmet.join("\n"))?))
+        Ok(Arc::new(describe().map_err(|error| if unmet.is_empty() { error } else { anyhow!(unmet.join("\n")) })?))
     }
 }
 

@@ -12,6 +12,8 @@ use tasks::{Task, TaskNews};
 
 modhost_sdk::export!(TaskTracker);
 
+/// The post keeps the rest.
+const DESCRIPTION_CHARS: usize = 10_000;
 const LIST: &str = "task_tracker.list";
 const ASSIGN: &str = "task_tracker.assign";
 const CLOSE: &str = "task_tracker.close";
@@ -76,7 +78,7 @@ impl TaskTracker {
             // A task would show the text to more agents than its sender allowed.
             _ => return Ok(()),
         }
-        let task = Task::create(event, description.trim())?;
+        let task = Task::create(event, &description.trim().chars().take(DESCRIPTION_CHARS).collect::<String>())?;
         let target = self.target_for(&task);
         emit("task.created", &TaskNews { task }).to(target).send()
     }

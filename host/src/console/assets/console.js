@@ -27,7 +27,7 @@ const lastMarkup = new WeakMap();
 let isPressing = false;
 
 function takeParts(page, selector) {
-  const focused = document.activeElement?.id;
+  const { id: focused, href } = document.activeElement ?? {};
   const opened = all("details[open][id]").map((details) => details.id);
   keepingTheEnd(() => {
     for (const part of all(selector)) {
@@ -39,14 +39,18 @@ function takeParts(page, selector) {
     }
     for (const id of opened) document.getElementById(id)?.setAttribute("open", "");
   });
-  if (focused && document.activeElement === document.body) document.getElementById(focused)?.focus({ preventScroll: true });
+  if (document.activeElement !== document.body) return;
+  (document.getElementById(focused) ?? all("[data-live] a").find((link) => link.href === href))?.focus({ preventScroll: true });
 }
 
 const parse = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 const isSamePage = (url) => new URL(url).href === location.href.split("#")[0];
 
+let isRefreshWaiting = false;
+
 async function refresh() {
+  isRefreshWaiting = false;
   const response = await fetch(location.href);
   if (response.redirected) return location.assign(response.url);
   const page = await parse(response);
@@ -73,6 +77,13 @@ let queue = Promise.resolve();
 const inTurn = (work) => (queue = queue.then(work).catch(() => {}));
 let stream;
 
+/** One refresh that has yet to begin stands for any number, so a slow connection builds up no backlog. */
+function receive(order) {
+  if (order.do === "refresh" && isRefreshWaiting) return;
+  isRefreshWaiting ||= order.do === "refresh";
+  inTurn(() => obey(order));
+}
+
 /** A browser has six connections to a server, so a hidden tab gives its own up. */
 function listen() {
   const path = document.querySelector("[data-stream]")?.dataset.stream;
@@ -81,10 +92,10 @@ function listen() {
   const offline = document.getElementById("offline");
   stream = new EventSource(path);
   stream.addEventListener("open", () => (offline.hidden = true));
-  stream.addEventListener("message", ({ data }) => JSON.parse(data).forEach((order) => inTurn(() => obey(order))));
+  stream.addEventListener("message", ({ data }) => JSON.parse(data).forEach(receive));
   stream.addEventListener("error", () => {
     offline.hidden = false;
-    inTurn(refresh);
+    receive({ do: "refresh" });
     if (stream.readyState === EventSource.CLOSED) setTimeout(listen, 3000);
   });
 }
@@ -99,14 +110,27 @@ function showProblem(form, text) {
 }
 
 async function submit(form, submitter) {
-  const response = await fetch(form.getAttribute("action"), { method: "POST", body: new FormData(form, submitter) });
+  const sent = new FormData(form, submitter);
+  // A vote or a reaction must not cost a draft elsewhere on the page.
+  const staysHere = form.closest("[data-live]") && new URL(sent.get("next") ?? "/", location).pathname === location.pathname && !submitter?.dataset.confirm;
+  const response = await fetch(form.getAttribute("action"), { method: "POST", body: sent });
+  if (response.ok && staysHere) return inTurn(refresh);
   if (response.redirected && !isSamePage(response.url)) return location.assign(response.url);
   const page = await parse(response);
   if (!response.ok) return showProblem(form, page.querySelector(".problem")?.textContent ?? response.statusText);
-  if (!form.closest("[data-keep]")) form.reset();
+  if (!form.closest("[data-keep]")) clear(form, sent);
   form.closest("details:not([id])")?.removeAttribute("open");
   await inTurn(() => takeParts(page, "[data-live], [data-after-submit]"));
+  // That page may be older than a refresh that came before it.
+  if (stream) receive({ do: "refresh" });
   for (const list of all("[data-follow]")) list.scrollTop = list.scrollHeight;
+}
+
+/** Keeps what was typed while the form was on its way. */
+function clear(form, sent) {
+  const later = all("[data-enter]", form).map((field) => [field, field.value.replace(sent.get(field.name), "")]);
+  form.reset();
+  for (const [field, text] of later) field.value = text;
 }
 
 document.addEventListener("submit", async (event) => {

@@ -9,7 +9,8 @@ use super::pipeline::short;
 use crate::console::form::{Fields, Query};
 use crate::console::session::{Operator, Visitor};
 use crate::console::view::{
-    Page, Rendered, badge, empty, field, form, heading, items, json_block, search, table, text, textarea, url,
+    Page, Rendered, badge, empty, field, form, heading, items, json_block, readable, search, table, text, textarea,
+    url, with_code,
 };
 use crate::event::{Draft, Json, Refusal, parse_json};
 use crate::gateway::ports::SchemaRole;
@@ -56,7 +57,7 @@ fn entry(visitor: &Visitor, name: &str, result: Markup) -> Rendered {
         .collect();
     let body = html! {
         (heading(title, html! {}))
-        @if let Some(description) = shapes.keyword("description") { p { (text(description)) } }
+        @if let Some(description) = shapes.keyword("description") { p { (with_code(&text(description))) } }
         section.card data-keep {
             (form(PATH, html! {
                 div.pair {
@@ -75,7 +76,7 @@ fn entry(visitor: &Visitor, name: &str, result: Markup) -> Rendered {
                     tr {
                         td { code { (key) } @if is_required(key) { " " (badge("", "required")) } }
                         td.muted { (["string", "integer", "number", "boolean", "array", "object"].into_iter().filter(|kind| shapes.allows(kind)).collect::<Vec<_>>().join(", ")) }
-                        td { (shapes.keyword("description").map(text).unwrap_or_default()) }
+                        td { (with_code(&shapes.keyword("description").map(text).unwrap_or_default())) }
                     }
                 }
             }))
@@ -115,7 +116,7 @@ pub async fn send(Operator(visitor): Operator, request: Request) -> Rendered {
         section.card {
             h2 { "Sent" @if let Some(seq) = accepted.seq { " as " a href={ (events::ONE) "?seq=" (seq) } { "#" (seq) } } }
             @match accepted.answer.and_then(|answer| answer.data) {
-                Some(data) => (json_block(&data.to_value()?)),
+                Some(data) => (json_block(&readable(data.as_str()))),
                 None => p.muted { "There is no answer." },
             }
         }

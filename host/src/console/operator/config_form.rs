@@ -2,12 +2,13 @@
 //! secret, which is never shown, nor a key that the schema does not know is lost.
 
 use maud::{Markup, html};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::config::parse_yaml;
 use crate::console::form::Fields;
-use crate::console::view::{text, textarea};
+use crate::console::view::{hidden, items, text, textarea, with_code};
 use crate::event::Refusal;
+use crate::gateway::identity::Digest;
 use crate::gateway::ports::Manifest;
 use crate::schema::{Shapes, unquote};
 use crate::transport::redacted;
@@ -50,10 +51,11 @@ impl ConfigForm {
 
     pub fn fields(&self) -> Markup {
         html! {
+            (hidden(&[("shown", &self.digest())]))
             @for (number, Setting { path, description, default, control, shown, is_hidden }) in self.settings.iter().enumerate() {
                 @let (name, hint) = (format!("setting{number}"), if *is_hidden { "set, and not shown; leave it empty to keep it" } else { default });
                 label.field.setting {
-                    span { code { (path.join(".")) } small { (description) } }
+                    span { code { (path.join(".")) } small { (with_code(description)) } }
                     @match control {
                         Control::Line => input name=(name) value=(shown) placeholder=(hint) autocomplete="off";,
                         Control::Yaml => div { (textarea(&name, shown.lines().count().clamp(1, 12) as u8, shown)) small { @if *is_hidden { (hint) } @else { "YAML or JSON" } } },
@@ -67,7 +69,16 @@ impl ConfigForm {
         }
     }
 
+    /// Of all that decides which fields there are, and what they show.
+    fn digest(&self) -> String {
+        let settings = self.settings.iter().map(|setting| (&setting.path, &setting.shown));
+        Digest::of(json!(settings.collect::<Vec<_>>()).to_string()).to_string()
+    }
+
     pub fn apply(self, fields: &Fields) -> Result<Map<String, Value>, Refusal> {
+        if fields.text("shown") != self.digest() {
+            return Err(Refusal::conflict("the mod or its config has changed since this page was opened: reload it"));
+        }
         let mut config = Value::Object(self.config);
         for (number, Setting { path, control, shown, .. }) in self.settings.iter().enumerate() {
             let (typed, Some((key, parents))) = (fields.text(&format!("setting{number}")), path.split_last()) else {
@@ -88,6 +99,15 @@ impl ConfigForm {
                 }
                 _ => parent[key] = typed.into(),
             }
+            // An empty section can mean "on, with its defaults".
+            for depth in (1..path.len()).rev() {
+                let above = path[..depth - 1].iter().fold(&mut config, |value, key| &mut value[key]);
+                if let Some(above) =
+                    above.as_object_mut().filter(|above| above.get(&path[depth - 1]) == Some(&json!({})))
+                {
+                    above.shift_remove(&path[depth - 1]);
+                }
+            }
         }
         unquote(&mut config, &self.schema);
         Ok(config.as_object().cloned().unwrap_or_default())
@@ -98,7 +118,10 @@ impl ConfigForm {
 fn gather(schema: &Value, root: &Value, path: &[String], [value, visible]: [&Value; 2], settings: &mut Vec<Setting>) {
     let shapes = Shapes::of(schema, root);
     if shapes.properties().next().is_some() && path.len() < NESTING && !shapes.allows("array") {
-        for (key, schema) in shapes.properties() {
+        let (mut properties, required) =
+            (shapes.properties().collect::<Vec<_>>(), shapes.keyword("required").map(items));
+        properties.sort_by_key(|(key, _)| !required.is_some_and(|required| required.iter().any(|each| each == *key)));
+        for (key, schema) in properties {
             gather(schema, root, &[path, std::slice::from_ref(key)].concat(), [&value[key], &visible[key]], settings);
         }
         return;

@@ -11,7 +11,9 @@ use super::pipeline::short;
 use crate::console::form::Query;
 use crate::console::live;
 use crate::console::session::Operator;
-use crate::console::view::{Page, Rendered, badge, clipped, empty, heading, items, json_block, text, time, url};
+use crate::console::view::{
+    Page, Rendered, badge, clipped, empty, heading, items, json_block, readable, text, time, url,
+};
 use crate::event::{Name, Record, Refusal};
 use crate::gateway::delivery::{Selector, Watch};
 use crate::transport::v1::{event_json, selector};
@@ -91,10 +93,14 @@ pub async fn one(Operator(visitor): Operator, query: Query) -> Rendered {
     let (gateway, seq) = (visitor.site.gateway.clone(), query.number("seq").unwrap_or(0));
     let read = tokio::task::spawn_blocking(move || {
         let record = gateway.logged(seq)?;
-        let event: Value = serde_json::from_str(&event_json(&record)).unwrap_or_default();
+        let event = readable(&event_json(&record));
         Ok::<_, Refusal>((
             event,
-            json!(record.answer.as_ref().map(|answer| &answer.data)),
+            record
+                .answer
+                .as_ref()
+                .and_then(|answer| answer.data.as_ref())
+                .map_or(Value::Null, |data| readable(data.as_str())),
             json!(gateway.trace_from(record)?),
         ))
     });

@@ -4,13 +4,14 @@
 //! the payload, of the type that the request's schema gives it. One that ends in `[]` is a list, parted by commas.
 
 use axum::extract::Request;
+use axum::http::{HeaderValue, header};
 use futures_util::stream;
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
 use crate::console::form::{self, Fields, Query, unreadable};
 use crate::console::session::Visitor;
-use crate::console::view::{Rendered, form, hidden};
+use crate::console::view::{Rendered, form, hidden, readable};
 use crate::event::{Draft, Refusal};
 
 pub const PATH: &str = "/console/act";
@@ -81,5 +82,15 @@ fn set(payload: &mut Value, name: &str, value: Value) -> Result<(), Refusal> {
 
 pub async fn download(visitor: Visitor, query: Query) -> Rendered {
     let request = visitor.site.request_to_mod("workspace.file.download", &json!({ "file_id": query.text("id") }))?;
-    Ok(visitor.site.send_attachment(visitor.site.gateway.send(&visitor.agent().await?, request).await?)?)
+    let accepted = visitor.site.gateway.send(&visitor.agent().await?, request).await?;
+    // A message's sender chooses what its link says.
+    let described =
+        accepted.answer.as_ref().and_then(|answer| answer.data.as_ref()).map(|data| readable(data.as_str()));
+    if described.is_none_or(|described| described["filename"] != query.text("name")) {
+        return Err(Refusal::conflict("that file has another name than its message gave it").into());
+    }
+    let mut response = visitor.site.send_attachment(accepted)?;
+    // The page's policy trusts any script from this server.
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/octet-stream"));
+    Ok(response)
 }

@@ -27,7 +27,7 @@ pub async fn memory(visitor: Visitor, query: Query) -> Rendered {
     };
     let body = html! {
         (heading("Memory", search(MEMORY, "q", query.text("q"), "Search facts")))
-        p.muted { "What the assistant keeps about you. No other user can see it." }
+        p.muted { "What the assistant keeps about you. It is shown only to whoever signs in with your name and group." }
         div.composer { (action("assistant.fact.remember", MEMORY, &[], html! { input name=".fact" required placeholder="Something that it should know about you" aria-label="A fact"; button.primary { "Remember" } })) }
         div #memory data-live {
             @if items(&facts["facts"]).is_empty() {

@@ -112,10 +112,17 @@ pub async fn stream(visitor: Visitor, query: Query) -> Rendered {
         } else {
             tokio::time::timeout(KEEP_ALIVE, reader.next(256)).await.unwrap_or(Ok(Vec::new()))?
         };
-        let orders =
-            records.iter().flat_map(|record| orders_for(record, &name)).chain(is_new.then(live::refresh)).collect();
+        let orders = records
+            .iter()
+            .flat_map(|record| orders_for(record, &name))
+            .chain(is_new.then(settle).into_iter().flatten())
+            .collect();
         Ok(((reader, name, false), orders))
     }))
+}
+
+fn settle() -> Vec<Value> {
+    vec![live::refresh(), live::put("fill", "draft", html! {})]
 }
 
 fn orders_for(Record { event, .. }: &Record, conversation: &str) -> Vec<Value> {
@@ -131,9 +138,7 @@ fn orders_for(Record { event, .. }: &Record, conversation: &str) -> Vec<Value> {
             vec![live::refresh(), draft("fill", html! { p.problem role="alert" { (text(&news["error"])) } })]
         }
         // What the draft holds has been stored by now.
-        "step.start" | "turn.start" | "turn.done" | "turn.aborted" | "agent.reset" => {
-            vec![live::refresh(), draft("fill", html! {})]
-        }
+        "step.start" | "turn.start" | "turn.done" | "turn.aborted" | "agent.reset" => settle(),
         "turn.queued" | "turn.input_drained" => vec![live::refresh()],
         _ => Vec::new(),
     }

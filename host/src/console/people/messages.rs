@@ -10,6 +10,7 @@ use crate::console::view::{Page, Rendered, clipped, empty, heading, items, markd
 
 pub const PATH: &str = "/console/messages";
 const PAGE_SIZE: u64 = 50;
+const SHOWN_FILES: usize = 20;
 const DEEPEST: usize = 4;
 const REACTIONS: [(&str, &str); 20] = [
     ("+1", "👍"),
@@ -66,7 +67,11 @@ pub async fn page(visitor: Visitor, query: Query) -> Rendered {
     let channels = visitor.ask("thread.channels.list", json!({ "action": "list_channels" })).await?;
     let pairs = visitor.ask("thread.conversations.list", json!({})).await?;
     let names: Vec<_> = items(&channels["channels"]).iter().map(|channel| text(&channel["name"])).collect();
-    let others = items(&pairs["conversations"]).iter().map(|pair| {
+    // An admin is told of every pair.
+    let own = items(&pairs["conversations"])
+        .iter()
+        .filter(|pair| items(&pair["agents"]).iter().any(|id| id == visitor.name()));
+    let others = own.map(|pair| {
         items(&pair["agents"]).iter().map(text).find(|id| id != visitor.name()).unwrap_or(visitor.name().into())
     });
 
@@ -98,7 +103,9 @@ pub async fn page(visitor: Visitor, query: Query) -> Rendered {
         messages.reverse();
     }
 
-    let (title, here) = (with.map_or(format!("#{channel}"), Into::into), url(PATH, &[place]));
+    let (title, here) =
+        (with.map_or(format!("#{channel}"), Into::into), url(PATH, &[place, ("offset", query.text("offset"))]));
+    let latest = url(PATH, &[("with", query.text("with")), ("channel", query.text("channel"))]);
     let (place_field, replied) =
         (format!(".{field}"), messages.iter().find(|message| Some(&*message.id) == query.given("reply")));
     let body = html! {
@@ -123,8 +130,10 @@ pub async fn page(visitor: Visitor, query: Query) -> Rendered {
                     }
                 }
                 div.composer {
-                    @if let Some(replied) = replied { p.muted { "Replying to " (text(replied.sender)) ": " (clipped(&text(&replied.content["text"]), 80)) " " a href=(here) { "Cancel" } } }
-                    (action(replied.map_or(post, |_| "thread.reply.sent"), &here, &[(&place_field, place.1), (".reply_to_id", replied.map_or("", |replied| &replied.id))], html! {
+                    @if query.given("reply").is_some() {
+                        p.muted { "Replying" @if let Some(replied) = replied { " to " (text(replied.sender)) ": " (clipped(&text(&replied.content["text"]), 80)) } " " a href=(here) { "Cancel" } }
+                    }
+                    (action(query.given("reply").map_or(post, |_| "thread.reply.sent"), &latest, &[(&place_field, place.1), (".reply_to_id", query.text("reply"))], html! {
                         textarea name=".content.text" rows="1" required autofocus data-enter placeholder={ "Message " (title) } aria-label="Message" {}
                         label.button.attach { "Attach" input type="file" name=".content.files"; }
                         button.primary { "Send" }
@@ -155,7 +164,7 @@ fn thread(messages: &[Message], at: usize, here: &str, depth: usize) -> Markup {
     let replies = html! { @for later in at + 1..messages.len() { @if *messages[later].reply_to == **id { (thread(messages, later, here, depth + 1)) } } };
     let has = |kind: &str| entry["reactions"][kind].as_u64().filter(|count| *count > 0);
     html! {
-        article.message tabindex="-1" {
+        article.message id={ "message " (id) } tabindex="0" {
             header {
                 (byline(sender, &entry["timestamp"]))
                 @if depth == 0 && !reply_to.is_null() { small { "in reply to an earlier message" } }
@@ -166,7 +175,7 @@ fn thread(messages: &[Message], at: usize, here: &str, depth: usize) -> Markup {
             }
             (markdown(&text(&content["text"])))
             div.actions {
-                @for file in items(&content["files"]) { a.chip href=(url(act::FILE, &[("id", &text(&file["file_id"]))])) download { "📎 " (text(&file["filename"])) " · " (size(&file["size"])) } }
+                @for file in items(&content["files"]).iter().take(SHOWN_FILES) { a.chip href=(url(act::FILE, &[("id", &text(&file["file_id"])), ("name", &text(&file["filename"]))])) download { "📎 " (text(&file["filename"])) " · " (size(&file["size"])) } }
                 @for (kind, emoji) in REACTIONS { @if let Some(count) = has(kind) { (react(kind, html! { (emoji) " " (count) })) } }
             }
         }

@@ -29,8 +29,8 @@ pub async fn page(visitor: Visitor, query: Query) -> Rendered {
                             td { (text(&task["creator"])) @if let Some(channel) = task["channel"].as_str() { " in #" (channel) } br; small { (time(&task["created_at"])) } }
                             td { (text(&task["assignee"])) }
                             td { @if status == "open" { div.actions {
-                                @if task["assignee"] != visitor.name() { (action("task_tracker.assign", &here, &[(".task_id", &id), (".assignee", visitor.name())], html! { button { "Take" } })) }
-                                (action("task_tracker.close", &here, &[(".task_id", &id)], html! { button { "Close" } }))
+                                @if task["assignee"] != visitor.name() { (action("task_tracker.assign", &here, &[(".task_id", &id), (".assignee", visitor.name())], html! { button id={ "take " (id) } { "Take" } })) }
+                                (action("task_tracker.close", &here, &[(".task_id", &id)], html! { button id={ "close " (id) } { "Close" } }))
                             } } }
                         }
                     }

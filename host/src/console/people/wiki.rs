@@ -1,7 +1,7 @@
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
-use super::{action, byline, watching};
+use super::{action, watching};
 use crate::console::form::Query;
 use crate::console::session::Visitor;
 use crate::console::view::{
@@ -55,6 +55,10 @@ async fn index(visitor: &Visitor, wanted: &str) -> Result<Markup, Refusal> {
     })
 }
 
+fn seconds(milliseconds: &Value) -> Value {
+    json!(milliseconds.as_u64().map(|milliseconds| milliseconds / 1_000))
+}
+
 fn proposal(each: &Value) -> Markup {
     let id = text(&each["proposal_id"]);
     html! {
@@ -94,7 +98,7 @@ async fn one(visitor: &Visitor, path: &str, query: &Query) -> Result<(String, Ma
                         tr {
                             td { a href=(url(PATH, &[("page", path), ("version", &number)])) { "Version " (number) } }
                             td { (text(&each["edited_by"])) }
-                            td.muted { (time(&each["edit_timestamp"])) }
+                            td.muted { (time(&seconds(&each["edit_timestamp"]))) }
                             td.muted { (clipped(&text(&each["content_snippet"]), 80)) }
                             td { @if is_owner && at > 0 { (action("wiki.page.revert", &here, &[named[0], (".target_version", &number)], html! { button { "Bring back" } })) } }
                         }
@@ -103,7 +107,7 @@ async fn one(visitor: &Visitor, path: &str, query: &Query) -> Result<(String, Ma
             },
             _ => article.card #content data-live {
                 (markdown(&content))
-                p.muted { "Version " (text(&page["version"])) " · " (byline(page.get("edited_by").filter(|by| !by.is_null()).unwrap_or(&page["created_by"]), &page["last_modified"])) }
+                p.muted { "Version " (text(&page["version"])) " · " (time(&seconds(&page["last_modified"]))) " · owned by " (text(&page["created_by"])) }
             },
         }
     };

@@ -1,12 +1,22 @@
 use maud::{Markup, PreEscaped, html};
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 
+/// Text that is longer, or that would grow more, is shown as it was written.
+const LONGEST: usize = 200_000;
+const GROWTH: usize = 8;
+
 /// HTML in it stays text, a link leads only to the web or to mail, and an image becomes a link, so that
 /// reading a page tells nobody else.
 pub fn markdown(text: &str) -> Markup {
-    let mut is_linked = Vec::new();
+    // The parser fills in the cells that a row lacks, so a small table can be a huge one.
+    let cells = text.lines().map(|line| line.matches('|').count()).max().unwrap_or(0) * text.lines().count();
+    let (mut is_linked, mut events_left) = (Vec::new(), text.len() + 100);
+    if text.len() > LONGEST || cells > LONGEST {
+        return plain(text);
+    }
     let events =
         Parser::new_ext(text, Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS)
+            .take_while(|_| events_left.checked_sub(1).inspect(|left| events_left = *left).is_some())
             .filter_map(|event| {
                 Some(match event {
                     Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
@@ -36,7 +46,15 @@ pub fn markdown(text: &str) -> Markup {
             });
     let mut safe = String::new();
     pulldown_cmark::html::push_html(&mut safe, events);
-    html! { div.prose { (PreEscaped(safe)) } }
+    if events_left == 0 || safe.len() > GROWTH * text.len() + 1_000 {
+        plain(text)
+    } else {
+        html! { div.prose { (PreEscaped(safe)) } }
+    }
+}
+
+fn plain(text: &str) -> Markup {
+    html! { div.prose { pre { (super::clipped(text, LONGEST)) } } }
 }
 
 fn lowered(level: HeadingLevel) -> HeadingLevel {

@@ -2,12 +2,14 @@
 
 mod markdown;
 mod parts;
+mod values;
 
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 pub use markdown::markdown;
 use maud::{DOCTYPE, Markup, html};
 pub use parts::*;
+pub use values::readable;
 
 use super::session::Visitor;
 use super::{operator, people, sign_in};

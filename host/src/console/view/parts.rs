@@ -31,6 +31,11 @@ pub fn url(path: &str, parameters: &[(&str, &str)]) -> String {
     if query.is_empty() { path.into() } else { format!("{path}?{}", query.join("&")) }
 }
 
+/// For a schema's description, in which backticks mark code.
+pub fn with_code(text: &str) -> Markup {
+    html! { @for (at, part) in text.split('`').enumerate() { @if at % 2 == 1 { code { (part) } } @else { (part) } } }
+}
+
 pub fn heading(title: &str, beside: Markup) -> Markup {
     html! { header.heading { h1 { (title) } div.actions { (beside) } } }
 }
@@ -47,9 +52,9 @@ pub fn field(label: &str, control: Markup) -> Markup {
     html! { label.field { span { (label) } (control) } }
 }
 
-/// A browser drops a line break that comes first, so one is added to keep the text's own.
+/// A browser drops a line break that comes first, so one is added to keep the text's own. A payload's field cannot be empty.
 pub fn textarea(name: &str, rows: u8, content: &str) -> Markup {
-    html! { textarea name=(name) rows=(rows) { "\n" (content) } }
+    html! { textarea name=(name) rows=(rows) required[name.starts_with('.')] { "\n" (content) } }
 }
 
 pub fn search(path: &str, name: &str, value: &str, label: &str) -> Markup {

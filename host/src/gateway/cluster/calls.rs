@@ -98,8 +98,13 @@ impl Gateway {
     pub async fn catch_up(&self) -> Result<(), Refusal> {
         match self.leader() {
             Some(leader) => leader.call(Call::CatchUp).await,
-            None => Ok(()),
+            None => self.confirm_lease(),
         }
+    }
+
+    fn confirm_lease(&self) -> Result<(), Refusal> {
+        let is_held = self.shared.ports.cluster.as_ref().is_none_or(|cluster| cluster.holds_lease());
+        if is_held { Ok(()) } else { Err(Refusal::new(Code::Overloaded, "the leader is changing; retry later")) }
     }
 
     pub(in crate::gateway) fn caller(&self, credential: Credential) -> Result<Caller, Refusal> {
@@ -130,7 +135,7 @@ impl Gateway {
 
     async fn carry_out(&self, call: Call) -> Result<Vec<u8>, Refusal> {
         match call {
-            Call::CatchUp => done(()),
+            Call::CatchUp => done(self.confirm_lease()?),
             Call::SendAll(sender, drafts) => done(self.send_all(&self.caller(sender)?, drafts).await?),
             Call::Send(sender, draft) => done(self.send(&self.caller(sender)?, draft).await?),
             Call::SendUpload(sender, draft, file) => {

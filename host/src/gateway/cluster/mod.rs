@@ -11,9 +11,9 @@ use anyhow::Result;
 pub(super) use calls::{Call, Credential};
 use serde::{Deserialize, Serialize};
 
+use super::Gateway;
 use super::commit::{self, keys};
 use super::ports::{ClusterStatus, Store};
-use super::{Gateway, Shared};
 
 /// How far into a cluster's stream a store reaches. It is written with each commit.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -43,13 +43,6 @@ impl Gateway {
     /// Whether the mods run here.
     pub fn is_leading(&self) -> bool {
         self.shared.ports.cluster.as_ref().is_none_or(|cluster| cluster.is_leading())
-    }
-}
-
-impl Shared {
-    /// Without it another node may be leading, so what this one knows may be out of date.
-    pub(super) fn holds_lease(&self) -> bool {
-        self.ports.cluster.as_ref().is_none_or(|cluster| cluster.holds_lease())
     }
 }
 

@@ -37,7 +37,9 @@ impl Gateway {
     /// A node that is itself starting brings its file. After an error, call [`Gateway::step_down`].
     pub async fn lead(&self, filed: Option<Filed>) -> Result<(), Refusal> {
         // A change of settings from an earlier term must find the queue closed.
-        self.alone(async |gateway| gateway.shared.begin_term().map_err(Refusal::storage)).await?;
+        let begin = |gateway: Self| async { tokio::task::spawn_blocking(move || gateway.shared.begin_term()).await };
+        self.alone(async move |gateway| begin(gateway).await.map_err(Refusal::storage)?.map_err(Refusal::storage))
+            .await?;
         self.direct().start_mods(filed).await?;
         tokio::spawn(self.direct().sweep_abandoned_state());
         Ok(())

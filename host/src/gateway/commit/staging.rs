@@ -44,7 +44,8 @@ impl Staging {
     }
 
     pub fn demand_commit(&self) {
-        self.state.lock().is_commit_demanded = true;
+        let mut state = self.state.lock();
+        state.is_commit_demanded = !state.closed;
         self.flush();
     }
 

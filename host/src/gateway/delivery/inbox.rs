@@ -35,6 +35,8 @@ struct Reading {
     reader: Reader,
     stored: Seq,
     gave_events: bool,
+    /// Read and not yet given, so that a poll which is cancelled loses nothing.
+    held: Vec<Arc<Record>>,
 }
 
 impl Gateway {
@@ -50,19 +52,23 @@ impl Gateway {
         // Only this poll shows that the last one arrived, so the stored cursor trails by one.
         let cursor = inbox.reader.cursor();
         let has_ended_subscriptions = self.directory().subscriptions(&caller.id).any(|(_, each)| each.ended_by(cursor));
-        if inbox.gave_events || has_ended_subscriptions || cursor - inbox.stored >= IDLE_CURSOR_STEP {
+        if inbox.held.is_empty()
+            && (inbox.gave_events || has_ended_subscriptions || cursor - inbox.stored >= IDLE_CURSOR_STEP)
+        {
             // Nobody waits for this. If it is lost, some events come twice after a crash.
             drop(self.store_cursors(vec![(caller.id.clone(), caller.since, cursor)]));
             inbox.stored = cursor;
         }
-        let (mut records, _) = inbox.reader.available(limits::POLL_EVENTS).await?;
-        inbox.gave_events = !records.is_empty();
-        if let Some(last) = records.last().map(|record| record.event.seq) {
+        if inbox.held.is_empty() {
+            inbox.held = inbox.reader.available(limits::POLL_EVENTS).await?.0;
+        }
+        inbox.gave_events = !inbox.held.is_empty();
+        if let Some(last) = inbox.held.last().map(|record| record.event.seq) {
             let given_elsewhere = self.sighting_elsewhere(caller).await.given;
-            records.retain(|record| record.event.seq > given_elsewhere);
+            inbox.held.retain(|record| record.event.seq > given_elsewhere);
             shared.given.store(last, Relaxed);
         }
-        Ok(records)
+        Ok(std::mem::take(&mut inbox.held))
     }
 
     /// Before a clean stop. The last polls are known to have been answered, so nothing need come twice.
@@ -70,7 +76,8 @@ impl Gateway {
         let inboxes = std::mem::take(&mut *self.inboxes.0.lock());
         let moved = inboxes.into_iter().filter_map(|(agent, (since, inbox))| {
             let reading = inbox.reading.try_lock().ok()?;
-            (reading.reader.cursor() > reading.stored).then(|| (agent, since, reading.reader.cursor()))
+            (reading.held.is_empty() && reading.reader.cursor() > reading.stored)
+                .then(|| (agent, since, reading.reader.cursor()))
         });
         let moved: Vec<_> = moved.collect();
         if moved.is_empty() { Ok(()) } else { self.store_cursors(moved).await }
@@ -119,7 +126,10 @@ impl Gateway {
         drop(directory);
         let stored = self.stored_cursor(caller)?;
         let reader = Reader::new(&self.shared, Interest::Inbox(Arc::clone(&caller.agent)), stored);
-        let inbox = Arc::new(Inbox { reading: Reading { reader, stored, gave_events: false }.into(), given: 0.into() });
+        let inbox = Arc::new(Inbox {
+            reading: Reading { reader, stored, gave_events: false, held: Vec::new() }.into(),
+            given: 0.into(),
+        });
         inboxes.insert(caller.id.clone(), (caller.since, Arc::clone(&inbox)));
         Ok(inbox)
     }

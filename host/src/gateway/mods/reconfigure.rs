@@ -69,9 +69,14 @@ impl Gateway {
     }
 
     async fn refile_at_start(&self, filed: Filed, preparation: Preparation) -> Result<(), Refusal> {
-        let start = self.apply(Preparation { components: filed.components, ..preparation }, |settings| {
+        let is_node = self.shared.ports.cluster.is_some();
+        let start = self.apply(Preparation { components: filed.components, ..preparation }, move |settings| {
             settings.apply_switches_for_start();
-            settings.refile(filed.settings);
+            if is_node && settings.is_outdated(&filed.settings) {
+                tracing::warn!("this node's network.yaml is one that the cluster has moved on from, so only a reload would apply it");
+            } else {
+                settings.refile(filed.settings);
+            }
             Ok(())
         });
         start.await.map(drop)
@@ -112,15 +117,19 @@ impl Gateway {
     ) -> Result<Applied<T>, Refusal> {
         self.alone(async |gateway| {
             let applied = gateway.apply_alone(preparation, edit).await;
-            let settings = Arc::clone(gateway.directory().stored_settings());
-            // After an unknown outcome, the disk may name components that these settings do not.
-            let may_tidy = !gateway.shared.failed.is_cancelled() && !gateway.shared.disk.lock().is_backing_up();
-            if may_tidy && let Err(error) = components::remove_unused(&gateway.shared.ports, &settings) {
-                tracing::warn!("cannot delete unused components: {error}");
-            }
+            tokio::task::spawn_blocking(move || gateway.remove_unused_components()).await.ok();
             applied
         })
         .await
+    }
+
+    fn remove_unused_components(&self) {
+        let settings = Arc::clone(self.directory().stored_settings());
+        // After an unknown outcome, the disk may name components that these settings do not.
+        let may_tidy = !self.shared.failed.is_cancelled() && !self.shared.disk.lock().is_backing_up();
+        if may_tidy && let Err(error) = components::remove_unused(&self.shared.ports, &settings) {
+            tracing::warn!("cannot delete unused components: {error}");
+        }
     }
 
     async fn apply_through_leader<T>(
@@ -243,6 +252,9 @@ impl Gateway {
         };
         self.shared.lineup.send_replace(lineup);
         self.shared.lineup_problem.lock().take();
+        if is_start {
+            self.shared.queue.take_events();
+        }
         Ok(Applied { value, before, after, pause, backfilled_events })
     }
 }

@@ -58,6 +58,8 @@ struct State {
     /// Of the work here and what the pipeline has taken and not finished.
     weight: Weight,
     is_open: bool,
+    /// Until the mods are in place, an event would pass by its guards.
+    takes_events: bool,
     last: Option<Work>,
 }
 
@@ -72,12 +74,16 @@ impl Queue {
         *self.state.lock() = State { is_open: true, ..State::default() };
     }
 
+    pub fn take_events(&self) {
+        self.state.lock().takes_events = true;
+    }
+
     /// The host's own work has no `sender`.
     pub fn push(&self, sender: &str, weight: Weight, item: Work) -> Result<(), Refusal> {
         let mut guard = self.state.lock();
         let state = &mut *guard;
-        if !state.is_open {
-            return Err(Refusal::new(Code::Stopping, "the server is stopping; retry later"));
+        if !state.is_open || (weight.events > 0 && !state.takes_events) {
+            return Err(Refusal::new(Code::Stopping, "the server is stopping or starting; retry later"));
         }
         if weight.events > 0 && state.weight.fills(1) {
             return Err(Refusal::new(

@@ -56,7 +56,7 @@ pub fn linker(engine: &Engine) -> Result<Linker<Guest>> {
     Ok(linker)
 }
 
-/// The handlers' linker, with a trap for each call of the component's that only a job may make.
+/// The handlers' linker, with a trap for each call of the component's that only a job may make, or that nothing serves.
 pub fn with_traps<'a>(linker: &'a Linker<Guest>, component: &Component) -> Result<Cow<'a, Linker<Guest>>> {
     // `wasi:http` names these, and `wasi:io` defines them.
     const BORROWED: [&str; 4] = ["pollable", "input-stream", "output-stream", "io-error"];
@@ -64,7 +64,8 @@ pub fn with_traps<'a>(linker: &'a Linker<Guest>, component: &Component) -> Resul
     for (interface, import) in shape.imports(engine) {
         let own = interface.strip_prefix(WIT_PACKAGE).and_then(|name| name.split('@').next());
         let is_for_jobs = interface.starts_with("wasi:http/") || own.is_some_and(|name| INTERFACES.contains(&name));
-        let (true, ComponentItem::ComponentInstance(items)) = (is_for_jobs, import.ty) else { continue };
+        let is_served = own.is_some() || wasi::serves(interface.split('@').next().unwrap_or_default());
+        let (true, ComponentItem::ComponentInstance(items)) = (is_for_jobs || !is_served, import.ty) else { continue };
         let linker = linker.to_mut().allow_shadowing(true);
         let mut instance = linker.instance(interface)?;
         for (name, item) in items.exports(engine) {

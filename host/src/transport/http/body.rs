@@ -26,7 +26,7 @@ impl Site {
             return Ok(first);
         }
 
-        let (mut whole, mut next) = (Vec::new(), Some(first));
+        let (mut whole, mut next) = (Vec::with_capacity(announced.unwrap_or(0) as usize), Some(first));
         let mut held = self.receiving.try_acquire_many(0).map_err(|_| overloaded())?;
         while let Some(chunk) = next {
             if whole.len() + chunk.len() > limit {
@@ -35,7 +35,12 @@ impl Site {
             }
             // One body may be as large as the operator allows, even if that is more than all may hold.
             if held.num_permits() < limits::RECEIVING_BYTES / 2 {
-                held.merge(self.receiving.try_acquire_many(chunk.len() as u32).map_err(|_| overloaded())?);
+                let Ok(more) = self.receiving.try_acquire_many(chunk.len() as u32) else {
+                    drop((whole, held));
+                    discard(&mut chunks, limit).await;
+                    return Err(overloaded());
+                };
+                held.merge(more);
             }
             whole.extend_from_slice(&chunk);
             next = next_chunk(&mut chunks).await?;
@@ -71,7 +76,7 @@ pub(super) async fn discard(chunks: &mut (impl Stream<Item = Result<Bytes, Refus
             left = still_left;
         }
     };
-    tokio::time::timeout(std::time::Duration::from_secs(1), drain).await.ok();
+    tokio::time::timeout(std::time::Duration::from_secs(10), drain).await.ok();
 }
 
 fn overloaded() -> Refusal {

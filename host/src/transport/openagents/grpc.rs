@@ -14,6 +14,7 @@ use tonic::{Request, Response, Status};
 use super::wire::{Sender, given, required};
 use crate::event::{self, Draft, Json, Name, Refusal, parse_json};
 use crate::gateway::identity::{Digest, Registration};
+use crate::transport::commands;
 use crate::transport::http::Site;
 
 mod proto {
@@ -38,7 +39,12 @@ impl AgentService for Grpc {
         let event_name = event.event_name.clone();
         let outcome = async {
             let (sender, draft) = into_parts(event)?;
-            super::send(&self.0, &sender, draft).await
+            commands::run_or_send(
+                &self.0,
+                self.0.gateway.authenticate(&sender.id, sender.secret.as_deref()).await,
+                draft,
+            )
+            .await
         };
         let (success, message, data) = match outcome.await.map(|accepted| accepted.answer.unwrap_or_default()) {
             Ok(answer) => (true, answer.message.unwrap_or_default(), answer.data),

@@ -16,12 +16,12 @@ use axum::response::Response;
 use axum::routing::{get, post};
 use serde::Serialize;
 use serde_json::json;
-use wire::{Credentials, Polled, RegisterRequest, SendRequest, Sender};
+use wire::{Credentials, Polled, RegisterRequest, SendRequest};
 
 use super::http::{Site, State, json, status_of, with_retry_hint};
 use super::{Service, commands};
-use crate::event::{self, Code, Draft, Json, Refusal, parse_json};
-use crate::gateway::Outcome;
+use crate::event::{self, Code, Json, Refusal, parse_json};
+
 use crate::gateway::identity::{Registered, Registration};
 
 pub fn routes() -> Router<Arc<Site>> {
@@ -37,11 +37,6 @@ pub fn routes() -> Router<Arc<Site>> {
 pub async fn register_poller(service: &Service, registration: Registration) -> Result<Registered, Refusal> {
     let registered = service.gateway.register(registration).await?;
     service.gateway.open_inbox(&registered.caller).map(|()| registered)
-}
-
-async fn send(service: &Service, sender: &Sender<'_>, draft: Draft) -> Outcome {
-    commands::run_or_send(service, service.gateway.authenticate(&sender.id, sender.secret.as_deref()).await, draft)
-        .await
 }
 
 /// A refusal in the shape that OpenAgents gives it.
@@ -127,7 +122,9 @@ async fn send_event(site: State, body: Body) -> Result<Response, Failure> {
     let body = site.read_body(body).await?;
     let (sender, draft) = parse_json::<SendRequest>(&body)?.into_parts()?;
     let (given_id, event_name) = (draft.id.clone(), draft.name.clone());
-    let outcome = send(&site, &sender, draft).await;
+    let caller = site.gateway.authenticate(&sender.id, sender.secret.as_deref()).await;
+    drop(body);
+    let outcome = commands::run_or_send(&site, caller, draft).await;
     let event_name = &event_name;
     match outcome {
         Ok(accepted) => {

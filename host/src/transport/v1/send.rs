@@ -26,10 +26,13 @@ pub async fn send(site: State, request: Request) -> Result<Response, Refusal> {
     let caller = super::caller(&site, request.headers()).await?;
     let body = site.read_body(request.into_body()).await?;
     if body.trim_ascii_start().starts_with(b"[") {
-        let outcomes = queue(&site, &caller, parse_batch(&body)?).await.await?;
+        let items = parse_batch(&body)?;
+        drop(body);
+        let outcomes = queue(&site, &caller, items).await.await?;
         return Ok(json(StatusCode::OK, &outcomes.into_iter().map(SendResult::from).collect::<Vec<_>>()));
     }
     let draft = Draft::from(parse_json::<NewEvent>(&body)?);
+    drop(body);
     let accepted = commands::run_or_send(&site, Ok(caller), draft).await?;
     Ok(json(StatusCode::OK, &SendResult::from(Ok(accepted))))
 }
