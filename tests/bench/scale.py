@@ -48,7 +48,7 @@ def time_routes(network):
         return reply
 
     opened = rpc("initialize", protocolVersion="2025-03-26", capabilities={}, clientInfo={"name": "bench", "version": "1"})
-    mcp.headers |= {name: value for name, value in opened.headers.items() if name == "mcp-session-id"}
+    mcp.headers.update({name: value for name, value in opened.headers.items() if name == "mcp-session-id"})
     pollers = [Agent(network) for _ in range(POLLERS)]
     sent = client.send("thread.channel_message.post", POST)
     file_id = client.http.post(f"{network.url}/v1/files?filename=a", data=bytes(1 << 20)).json()["file_id"]
@@ -116,6 +116,7 @@ def main():
             client = Client(network)
             rates = [fill(network, client, MILLION) for _ in range(millions)]
             figures |= {"first_million_per_s": rates[0], "last_million_per_s": rates[-1], "last / first": rates[-1] / rates[0]}
+            assert client.send("thread.channel_messages.retrieve", {"channel": "general", "limit": 1})["data"]["total_count"] > millions * MILLION
             figures["peak_mb"] = megabytes(network.process.pid, "VmHWM")
             figures["ready_after_kill_ms"] = milliseconds(network.crash, 1)
             figures["data_mb"] = sum(path.stat().st_blocks for path in network.data.rglob("*")) >> 11

@@ -10,6 +10,7 @@ Redis does the same work in a Lua script (validate, store, index, log, notify) a
 
 import argparse
 import json
+import random
 import re
 import subprocess
 import sys
@@ -60,7 +61,7 @@ def wrk(network, agent, connections, seconds, *batch):
         "--",
         agent.id,
         agent.secret,
-        f"c{connections}-",
+        str(random.getrandbits(31)),
         *map(str, batch),
     ]
     return json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
