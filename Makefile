@@ -90,7 +90,7 @@ $(NATS):
 
 target/maturin/ready:
 	python3 -m venv target/maturin
-	target/maturin/bin/pip install --quiet 'maturin>=1.9,<2'
+	target/maturin/bin/pip install --quiet 'maturin>=1.17,<2'
 	touch $@
 
 target/model/model.gguf: tests/model/convert.py

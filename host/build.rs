@@ -18,8 +18,9 @@ fn main() {
         return;
     }
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    // OUT_DIR is TARGET_DIR/PROFILE/build/PACKAGE/out. Beside the profiles, every build shares one copy.
-    let target_dir = out.ancestors().nth(4).unwrap_or(&out).join("mods");
+    // OUT_DIR is somewhere under TARGET_DIR/PROFILE/build. Beside the profiles, every build shares one copy.
+    let target_dir =
+        out.ancestors().skip_while(|folder| !folder.ends_with("build")).nth(2).unwrap_or(&out).join("mods");
 
     println!("cargo::rerun-if-changed=proto");
     let service = protox::compile(["agent_service.proto"], ["proto"]).expect("the gRPC interface is valid");

@@ -92,7 +92,11 @@ def events(manifest: Schema, role: str) -> str:
 
 def page(name: str, manifest: Schema) -> str:
     described = {event["name"] for event in manifest["events"] if event["role"] == "request"}
-    others = [f"| `{each['pattern']}` | {each['mode']} |\n" for each in manifest["subscriptions"] if each["pattern"] not in described and ".job" not in each["pattern"]]
+    others = [
+        f"| `{each['pattern']}` | {each['mode']} |\n"
+        for each in manifest["subscriptions"]
+        if each["pattern"] not in described and ".job" not in each["pattern"]
+    ]
     tools = [
         f"| `{tool['name']}` | {', '.join(f'`{key}`' for key in tool['input'].get('properties', {}))} "
         f"| {' '.join(tool['description'].split())} |\n"

@@ -16,7 +16,7 @@ if sys.version_info < (3, 11):  # noqa: UP036 (this runs on whatever python3 is)
 
 import tomllib
 
-COMPONENTIZE = "componentize-py==0.25.1"
+COMPONENTIZE = "componentize-py==0.26.0"
 SDK = Path(__file__).resolve().parent
 HOME = SDK.parents[1]
 WORK = HOME / "build"
@@ -34,7 +34,9 @@ world python {{
 """
 ENTRY = """from modhost._bundle import prepare
 from modhost._runtime import Guest
+from modhost_wit.exports.modhost.gateway_v0_1 import guest
 
+guest.guest(Guest)
 prepare{arguments!r}
 """
 
@@ -126,8 +128,8 @@ def componentize(files: dict[str, bytes], requirements: list[str], output: Path)
     for name, content in files.items():
         (stage / name).parent.mkdir(parents=True, exist_ok=True)
         (stage / name).write_bytes(content)
-    command = [str(tools / "bin/componentize-py"), "-q", "-d", "wit", "-w", "modhost:python/python", "componentize", "modhost_entry"]
-    command += ["-p", "project", "-p", "sdk", "-p", str(packages), "-o", str(output)]
+    command = [str(tools / "bin/componentize-py"), "-q", "-d", "wit", "-w", "modhost:python/python", "--bindings-module", "modhost_wit"]
+    command += ["componentize", "modhost_entry", "-p", "project", "-p", "sdk", "-p", str(packages), "-o", str(output)]
     # Without VIRTUAL_ENV it would take in the user's own packages, and the project would build on this machine only.
     result = subprocess.run(command, cwd=stage, env=os.environ | {"VIRTUAL_ENV": str(tools)}, capture_output=True, text=True)
     if native := (packages / ".native").read_text():

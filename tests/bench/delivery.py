@@ -10,7 +10,7 @@ from network import free_port
 from scripted import scripted
 from v1 import Client, event
 
-MODS, EVENTS = 64, 10_000
+MODS, EVENTS = 16, 10_000
 
 
 def microseconds_each(client, name):
@@ -27,7 +27,9 @@ def measure(folder, seconds):
     with running(folder / "streams") as network:
         result = {"deliveries_per_s": rate(load("streams", network, Client(network), seconds))}
     redis = SimpleNamespace(port=free_port(), secret="redis")
-    with subprocess.Popen(["redis-server", "--bind", "127.0.0.1", "--port", str(redis.port), "--save", ""], stdout=subprocess.DEVNULL) as server:
+    with subprocess.Popen(
+        ["redis-server", "--bind", "127.0.0.1", "--port", str(redis.port), "--save", ""], stdout=subprocess.DEVNULL
+    ) as server:
         try:
             time.sleep(0.5)
             result["redis_deliveries_per_s"] = rate(load("streams", redis, redis, seconds))

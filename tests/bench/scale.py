@@ -92,7 +92,14 @@ def watch_the_tail(network):
     with chromium() as browser:
         page = Window(browser, network).as_operator()
         page.goto("/console/events")
-        page.evaluate("() => { window.gaps = []; let last; const look = (now) => { gaps.push(now - (last ?? now)); last = now; requestAnimationFrame(look); }; requestAnimationFrame(look); }")
+        page.evaluate(
+            """() => {
+                window.gaps = [];
+                let last;
+                const look = (now) => { gaps.push(now - (last ?? now)); last = now; requestAnimationFrame(look); };
+                requestAnimationFrame(look);
+            }"""
+        )
         began = time.perf_counter()
         for number in range(200):
             time.sleep(max(0, began + number / 20 - time.perf_counter()))
@@ -116,7 +123,10 @@ def main():
             client = Client(network)
             rates = [fill(network, client, MILLION) for _ in range(millions)]
             figures |= {"first_million_per_s": rates[0], "last_million_per_s": rates[-1], "last / first": rates[-1] / rates[0]}
-            assert client.send("thread.channel_messages.retrieve", {"channel": "general", "limit": 1})["data"]["total_count"] > millions * MILLION
+            assert (
+                client.send("thread.channel_messages.retrieve", {"channel": "general", "limit": 1})["data"]["total_count"]
+                > millions * MILLION
+            )
             figures["peak_mb"] = megabytes(network.process.pid, "VmHWM")
             figures["ready_after_kill_ms"] = milliseconds(network.crash, 1)
             figures["data_mb"] = sum(path.stat().st_blocks for path in network.data.rglob("*")) >> 11

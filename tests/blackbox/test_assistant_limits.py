@@ -22,7 +22,10 @@ def test_a_turn_cannot_start_another_by_writing_to_the_assistant(own_network, mo
     network = own_network(["workspace.messaging", assistant(model)])
     wait_until(lambda: "assistant" in network.health()["agents"])
     user = User(network)
-    calls = call("send_direct_message", target_agent_id="assistant", text="hi"), call("send_channel_message", channel="general", text="@assistant")
+    calls = (
+        call("send_direct_message", target_agent_id="assistant", text="hi"),
+        call("send_channel_message", channel="general", text="@assistant"),
+    )
     assert not any(result.startswith("Error") for result in user.results(model, *calls))
     assert [each["conversation"] for each in user.rest("GET", "conversations")["conversations"]] == ["default"]
 

@@ -102,7 +102,10 @@ def test_the_heartbeat_has_its_groups_rights_and_alerts_only_if_something_is_wro
         assert model.asked == []
         network.wait(100)
         network.wait(600)
-        assert [len(network.emitted(f"assistant.heartbeat.{kind}")) for kind in ("ok", "alert")] == [1, 1] and "cron_create" not in model.tools()
+        assert [len(network.emitted(f"assistant.heartbeat.{kind}")) for kind in ("ok", "alert")] == [
+            1,
+            1,
+        ] and "cron_create" not in model.tools()
         assert network.send("the-admin", "assistant.heartbeat.get")["alert"] == "The disk is full."
         assert "admin" in network.refusal("the-developer", "assistant.heartbeat.run")
         seen = {agent: [event["event_name"] for event in network.do("seen_by", agent=agent)] for agent in ("the-admin", "the-developer")}

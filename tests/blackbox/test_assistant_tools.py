@@ -120,31 +120,53 @@ def test_another_mods_tool_runs_with_the_users_own_rights(network, model):
 
 def test_files_stay_within_the_current_project(network, model, files):
     user = User(network, "admin")
-    escapes = [call(name, path=path, content="x") for name in ("file_read", "file_write") for path in ("../secret.txt", "link", "/library/x")]
+    escapes = [
+        call(name, path=path, content="x") for name in ("file_read", "file_write") for path in ("../secret.txt", "link", "/library/x")
+    ]
     assert all(result.startswith("Error:") for result in user.results(model, *escapes)) and (files / "secret.txt").read_text() == "outside"
-    looks = call("file_search", pattern="ne+dle"), call("file_list", glob="**/*.py"), call("list_dir"), call("file_read", path="app/main.py", from_line=2)
+    looks = (
+        call("file_search", pattern="ne+dle"),
+        call("file_list", glob="**/*.py"),
+        call("list_dir"),
+        call("file_read", path="app/main.py", from_line=2),
+    )
     assert user.results(model, *looks) == ["app/main.py:2: print('needle')", "app/main.py", ".git/\napp/\nlink", "print('needle')\n"]
 
     registrations = [call("project_register", project_id="app", path=path) for path in ("..", "absent", "app")]
     assert [result.startswith("Error:") for result in user.results(model, *registrations)] == [True, True, False]
-    steps = call("project_switch", project_id="app"), call("file_write", path="new/note.txt", content="é"), call("shell_exec", cmd="cat *; exit 2", cwd="new")
+    steps = (
+        call("project_switch", project_id="app"),
+        call("file_write", path="new/note.txt", content="é"),
+        call("shell_exec", cmd="cat *; exit 2", cwd="new"),
+    )
     assert user.results(model, *steps)[-1] == "é\n[exit code 2]" and (files / "workspace/app/new/note.txt").read_text() == "é"
     assert user.results(model, call("shell_exec", cmd="sleep 30"))[0].endswith("[stopped at the time limit]")
     assert (user.rest("GET", "projects")["current"], User(network, "admin").rest("GET", "projects")["current"]) == ("app", "default")
 
 
 def test_a_fetch_is_cut_and_never_reaches_the_models_own_server(network, model, site):
-    page, absent, *own = User(network).results(model, *(call("web_fetch", url=url) for url in (site.url, f"{site.url}/absent", model.url, f"{site.url}/away")))
+    page, absent, *own = User(network).results(
+        model, *(call("web_fetch", url=url) for url in (site.url, f"{site.url}/absent", model.url, f"{site.url}/away"))
+    )
     assert page == "é" * 8_000 + "\n[cut after 8000 characters]" and absent.startswith("[status 404]")
     assert own == ["Error: that host is for the assistant's own use"] * 2
 
 
 def test_facts_are_ranked_forgotten_and_put_in_the_prompt(network, model):
     user = User(network)
-    facts = ["The user likes the colour green", "The user's dog is called Biscuit", "The user walks dogs in the park on Sundays", "住所は東京都"]
+    facts = [
+        "The user likes the colour green",
+        "The user's dog is called Biscuit",
+        "The user walks dogs in the park on Sundays",
+        "住所は東京都",
+    ]
     user.results(model, *(call("remember", fact=fact) for fact in facts + facts[:1]))
     assert [each["fact"] for each in user.rest("GET", "facts", query="what is the dog called?")["facts"]][:1] == [facts[1]]
-    assert [[each["fact"] for each in user.rest("GET", "facts", query=query)["facts"]] for query in ("walking", "東京", "cats")] == [[], [facts[3]], []]
+    assert [[each["fact"] for each in user.rest("GET", "facts", query=query)["facts"]] for query in ("walking", "東京", "cats")] == [
+        [],
+        [facts[3]],
+        [],
+    ]
     kept = user.rest("GET", "facts")["facts"]
     assert len(kept) == 4 and user.results(model, call("forget", fact_id=kept[-1]["fact_id"])) == ['{"deleted":true}']
     user.chat("hello", conversation="another")
@@ -158,7 +180,10 @@ def test_personas_are_routed_to_and_enforced(network, model, files):
     forbidden = call("shell_exec", cmd="touch ran"), call("list_wiki_pages"), call("subagent_delegate", subagent_id="summarizer", task="x")
     for way in {"conversation": "helpdesk"}, {"persona": "support"}, {}:
         assert all(map(is_refused, user.results(model, *forbidden, **way))) and model.asked[-1]["model"] == "small-model"
-        assert all(text in model.instructions() for text in ("Helper 🛟", "about billing", "within 30 days")) and "front matter" not in model.instructions()
+        assert (
+            all(text in model.instructions() for text in ("Helper 🛟", "about billing", "within 30 days"))
+            and "front matter" not in model.instructions()
+        )
     assert not (files / "workspace/ran").exists()
     user.rest("POST", "chat", {"message": "hi", "persona": "absent"}, status=404)
     assert user.chat("hi", conversation="other") and model.asked[-1]["model"] == "test-model" and "shell_exec" in model.tools()
@@ -167,7 +192,10 @@ def test_personas_are_routed_to_and_enforced(network, model, files):
 def test_skills_reach_the_prompt_if_they_are_eligible(network, model):
     user = User(network)
     skills = {skill["name"]: skill["lacks"] for skill in user.rest("GET", "skills")["skills"]}
-    assert skills == {"billing": [], "plain": [], "deploy": [], "has": [], "lacks": ["absent", "TOKEN"]} and "skills/broken/SKILL.md" in network.log
+    assert (
+        skills == {"billing": [], "plain": [], "deploy": [], "has": [], "lacks": ["absent", "TOKEN"]}
+        and "skills/broken/SKILL.md" in network.log
+    )
     user.chat("hello")
     assert all(text in model.instructions() for text in ("Refund within 30 days.", "No front matter.", "Use the shell."))
     assert "Never shown" not in model.instructions() and "Deploy carefully" not in model.instructions()
@@ -189,8 +217,17 @@ def test_an_edit_of_the_library_takes_effect_unless_it_is_wrong(own_network, mod
 
 def test_a_subagent_has_only_what_its_turn_has_and_gives_its_result_inline(network, model, files):
     shell, nested = call("shell_exec", cmd="touch ran"), call("subagent_delegate", subagent_id="summarizer", task="x")
-    for group, subagent, way in ("developer", "operator", {}), ("admin", "operator", {"persona": "support"}), ("admin", "code_analyzer", {}):
-        model.script = [call("subagent_delegate", subagent_id=subagent, task="the task"), [shell, nested, call("list_dir")], "found it", "finished"]
+    for group, subagent, way in (
+        ("developer", "operator", {}),
+        ("admin", "operator", {"persona": "support"}),
+        ("admin", "code_analyzer", {}),
+    ):
+        model.script = [
+            call("subagent_delegate", subagent_id=subagent, task="the task"),
+            [shell, nested, call("list_dir")],
+            "found it",
+            "finished",
+        ]
         news = list(User(network, group).stream_chat("private words", **way))
         assert model.said(-2)[0] == "the task" and [is_refused(result) for result in model.said(-2)[-3:]] == [True, True, False]
         assert json.loads(model.said()[-1]) == {"status": "success", "output": "found it", "output_tokens": 20}

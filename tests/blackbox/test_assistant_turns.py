@@ -98,7 +98,10 @@ def test_a_failure_that_lasts_ends_the_turn_with_its_cause(network, model, entry
 
 def test_servers_that_leave_things_out_are_understood(network, model):
     def terse(exchange):
-        fragments = [{"id": "one", "function": call("memory_list")}, {"id": "two", "function": {"name": "recall", "arguments": "{not json"}}]
+        fragments = [
+            {"id": "one", "function": call("memory_list")},
+            {"id": "two", "function": {"name": "recall", "arguments": "{not json"}},
+        ]
         chunks = [{"delta": {"reasoning_content": "hm", "tool_calls": [fragment]}} for fragment in fragments] + [{"finish_reason": "stop"}]
         exchange.reply("".join(f"data:{json.dumps({'choices': [chunk]})}\n\n" for chunk in chunks))
 

@@ -78,5 +78,7 @@ def test_what_stands_in_an_authors_way_is_named(tmp_path, project):
 
 
 def test_completions_complete():
-    script = modhost("completions", "bash").stdout + 'COMP_WORDS=(modhost mod n); COMP_CWORD=2; _modhost modhost n mod; echo "${COMPREPLY[@]}"'
+    script = (
+        modhost("completions", "bash").stdout + 'COMP_WORDS=(modhost mod n); COMP_CWORD=2; _modhost modhost n mod; echo "${COMPREPLY[@]}"'
+    )
     assert subprocess.run(["bash"], input=script, capture_output=True, text=True).stdout == "new\n"

@@ -104,7 +104,11 @@ def test_nobody_writes_to_anothers_chat_but_an_admin(on_telegram, model):
     assert User(network).chat("forged", reply_to={"chat": "43"})["type"] == "turn.done"
     assert User(network, "developer").try_send("telegram.send", {"chat_id": "43", "message": "spam"}).status_code == 403
     User(network, "admin").send("telegram.send", {"chat_id": "43", "message": "from an admin"})
-    assert [(each["chat_id"], each["text"]) for each in sent(service, 3)] == [("42", "to me"), ("42", "Done, with nothing to add."), ("43", "from an admin")]
+    assert [(each["chat_id"], each["text"]) for each in sent(service, 3)] == [
+        ("42", "to me"),
+        ("42", "Done, with nothing to add."),
+        ("43", "from an admin"),
+    ]
 
 
 @pytest.mark.parametrize("change", ["removed", "demoted", "unloaded", "kicked"])

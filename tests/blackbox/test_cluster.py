@@ -2,18 +2,20 @@
 
 import itertools
 import json
+import os
 import random
 import signal
 import subprocess
 import uuid
+from pathlib import Path
 
 import pytest
 
 from admin import COUNTERS, Operator, counter
 from agents import Agent
-from cluster import NatsServers, Proxy, leader_of, status, wait_for_all
+from cluster import NATS_SERVER, NatsServers, Proxy, leader_of, status, wait_for_all
 from ledger import MODS, Ledger
-from network import modhost, wait_until
+from network import ROOT, SERVER, free_port, modhost, wait_until
 from v1 import Client, event
 
 
@@ -171,7 +173,12 @@ def test_new_absent_and_cut_off_nodes_catch_up_from_a_snapshot_and_the_stream_is
     proxy.passing.set()
     wait_until(lambda: cut_off.log.count("is running") == 2, timeout=30)
     nodes = [leader, absent, cut_off, add()]
-    wait_until(lambda: len({node["last_seq"] for node in status(leader)["cluster"]["nodes"]}) == 1 and len(status(leader)["cluster"]["nodes"]) == 4, 30)
+    wait_until(
+        lambda: (
+            len({node["last_seq"] for node in status(leader)["cluster"]["nodes"]}) == 1 and len(status(leader)["cluster"]["nodes"]) == 4
+        ),
+        30,
+    )
     assert all("snapshot" in node.log for node in nodes[1:]) and len({stored(node, tmp_path) for node in nodes}) == 1
     assert len(texts(on(nodes[3], client))) == 700 and on(nodes[3], client).get(f"/v1/files/{file_id}").text == "early"
 
@@ -194,7 +201,9 @@ def test_a_single_nodes_folder_becomes_a_cluster_whole_and_can_leave_it(own_netw
     second.stop()
     assert "--leave-cluster" in modhost("run", single.config, "--data-dir", second.data).stderr
     alone = own_network(single.settings["mods"], data=second.data, arguments=["--leave-cluster"])
-    assert on(alone, client).send("counter.add")["data"]["count"] == 4 and json.loads(Operator(alone).text("verify", "--json"))["blobs"] == 1
+    assert (
+        on(alone, client).send("counter.add")["data"]["count"] == 4 and json.loads(Operator(alone).text("verify", "--json"))["blobs"] == 1
+    )
 
 
 def test_a_server_that_does_not_sync_is_refused_and_so_is_not_knowing(add_node, tmp_path):
@@ -210,9 +219,12 @@ def test_credentials_and_tls(add_node, tmp_path):
     extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=critical,CA:FALSE"]
     request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test", "-out", certificate, "-keyout", key]
     subprocess.run([*request, *extensions], check=True, capture_output=True)
-    further = f'authorization {{ user: node, password: "a secret" }}\ntls {{ cert_file: "{certificate}", key_file: "{key}", ca_file: "{certificate}", verify: true }}'
+    further = 'authorization { user: node, password: "a secret" }\n'
+    further += f'tls {{ cert_file: "{certificate}", key_file: "{key}", ca_file: "{certificate}", verify: true }}'
     with NatsServers(tmp_path / "nats", further=further) as guarded:
-        section = guarded.settings(user="node", password="${PASSWORD}", ca_file=str(certificate), cert_file=str(certificate), key_file=str(key))
+        section = guarded.settings(
+            user="node", password="${PASSWORD}", ca_file=str(certificate), cert_file=str(certificate), key_file=str(key)
+        )
         node = add_node(cluster=section, environment={"PASSWORD": "a secret"})
         assert Client(node).send("demo.note")["seq"] and "a secret" not in node.log + json.dumps([status(node), node.health()])
         assert "authorization" in failure_to_start(add_node, cluster=section, environment={"PASSWORD": "wrong"})
@@ -239,3 +251,26 @@ def test_a_message_of_an_earlier_term_voids_the_present_one(add_node, nats):
     wait_until(lambda: "lost the lead" in nodes[1].log)
     wait_until(lambda: client.try_send("counter.add", event_id="second").ok)
     assert on(nodes[0], client).send("counter.add")["data"]["count"] == 3
+
+
+def test_the_example_starts_three_and_three_and_stops_them_all(tmp_path):
+    ports = {name: str(free_port()) for name in ("PORT", "NATS_PORT", "ROUTE_PORT", "MONITOR_PORT")}
+    environment = os.environ | ports | {"PATH": f"{Path(SERVER).parent}:{NATS_SERVER.parent}:{os.environ['PATH']}"}
+
+    def on_node(number, *arguments):
+        return modhost(*arguments, env=environment | {"MODHOST_URL": f"http://127.0.0.{number}:{ports['PORT']}", "XDG_DATA_HOME": tmp_path})
+
+    def nodes():
+        result = modhost("status", "--json", "--data-dir", tmp_path / "modhost-data/node3")
+        return result.returncode == 0 and sorted(node["name"] for node in json.loads(result.stdout)["cluster"]["nodes"])
+
+    with subprocess.Popen([ROOT / "examples/cluster/start"], cwd=tmp_path, env=environment, stdout=subprocess.PIPE) as example:
+        try:
+            wait_until(lambda: nodes() == ["node1", "node2", "node3"], timeout=90)
+            wait_until(lambda: on_node(1, "send", "demo.note", "--visibility", "public", "text=across").returncode == 0)
+            wait_until(lambda: "across" in on_node(2, "tail", "demo.*", "--after", "0", "--count", "1").stdout)
+        finally:
+            example.terminate()
+        # The pipe closes only when the last of the six has gone.
+        example.communicate(timeout=30)
+    assert example.returncode == 0

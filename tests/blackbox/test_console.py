@@ -52,7 +52,9 @@ def window(browser, network):
 
 def signed_in(network, **fields):
     session = requests.Session()
-    reply = session.post(f"{network.url}/console/sign-in", files={name: (None, value) for name, value in fields.items()}, allow_redirects=False)
+    reply = session.post(
+        f"{network.url}/console/sign-in", files={name: (None, value) for name, value in fields.items()}, allow_redirects=False
+    )
     return session, reply
 
 
@@ -180,7 +182,16 @@ def test_markup_in_every_field_stays_text(window, network):
             page.goto(f"/console/{path}")
         submit(page, button, **fields)
         check(*links)
-    for path in "forum?q=", "wiki?q=", "feed?tag=", "catalogue?event=", "events?text=", "agents?q=", "mod?name=", "mod?name=wiki&tab=state&prefix=":
+    for path in (
+        "forum?q=",
+        "wiki?q=",
+        "feed?tag=",
+        "catalogue?event=",
+        "events?text=",
+        "agents?q=",
+        "mod?name=",
+        "mod?name=wiki&tab=state&prefix=",
+    ):
         assert "<b id=injected>" not in page.goto(f"/console/{path}{MARKUP}").text()
     for path in "agents", "mod?name=workspace.wiki&tab=state":
         assert not re.search("<b[ >]", page.goto(f"/console/{path}").text())

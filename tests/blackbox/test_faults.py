@@ -58,7 +58,9 @@ def test_a_failed_write_or_sync_is_never_acknowledged_and_stops_the_server(own_n
     network = own_network(["workspace.messaging"], storage={"engine": engine})
     client = Client(network)
     network.stop()
-    files = [argument for path in (network.data / "store").iterdir() if path.name == "db" or path.suffix == ".jnl" for argument in ("-P", path)]
+    files = [
+        argument for path in (network.data / "store").iterdir() if path.name == "db" or path.suffix == ".jnl" for argument in ("-P", path)
+    ]
     network.wrapper = ["strace", "-f", "-o", "/dev/null", *files, "-e", f"inject={fault}:when=20+"]
     network.start()
     failed = next(number for number in range(500) if not (reply := client.post("/v1/events", post(number))).ok or network.process.poll())
@@ -84,7 +86,9 @@ def test_a_damaged_file_is_reported_or_does_no_harm(own_network, tmp_path, engin
         shutil.copytree(sound, network.data)
         (path,) = chance.choices(list(files), [len(content) for content in files.values()])
         content, at = files[path], chance.randrange(len(files[path]))
-        path.write_bytes(content[:at] + chance.choice([b"", bytes(512) + content[at + 512 :], bytes([content[at] ^ 16]) + content[at + 1 :]]))
+        path.write_bytes(
+            content[:at] + chance.choice([b"", bytes(512) + content[at + 512 :], bytes([content[at] ^ 16]) + content[at + 1 :]])
+        )
         verified = modhost("verify", "--data-dir", network.data)
         if verified.returncode:
             reported += 1

@@ -19,7 +19,23 @@ from v1 import Client, event
 BUILT_IN = [re.search(r'modhost\]\s+name = "(.+)"', path.read_text()) for path in sorted(ROOT.glob("mods/*/Cargo.toml"))]
 MODS = [found[1] for found in BUILT_IN if found and found[1] not in ("assistant", "telegram", "discord")]
 DEEP = b"[" * 200_000
-SPLICES = [b"\0", b"\xff\xfe", b'"', b"\\", b"\\ud800", b"{", b"]", b",", b"1e999", b"-0", b"9" * 400, b"null", b"\r\n", b'{"a":' * 5_000, DEEP]
+SPLICES = [
+    b"\0",
+    b"\xff\xfe",
+    b'"',
+    b"\\",
+    b"\\ud800",
+    b"{",
+    b"]",
+    b",",
+    b"1e999",
+    b"-0",
+    b"9" * 400,
+    b"null",
+    b"\r\n",
+    b'{"a":' * 5_000,
+    DEEP,
+]
 TEXTS = ["", " ", "a", "general", "é" * 70, "x" * 5_000, "\0\n!", "../..", "%", "🙂", "İ", "-1", "AAAA", "AQGA////", "1970-01-01", "mod:x"]
 NUMBERS = [0, 1, 2, -1, 1.5, 100, 2**31, 2**53, 2**63, 2**64 - 1, 1e308]
 
@@ -47,7 +63,9 @@ def rpc(method, **parameters):
     return {"jsonrpc": "2.0", "id": 1, "method": method, "params": parameters}
 
 
-@pytest.mark.parametrize("path", ["/api/register", "/api/send_event", "/v1/agents", "/v1/events", "/mcp", "/a2a", "/console/sign-in", "/api/cache/upload"])
+@pytest.mark.parametrize(
+    "path", ["/api/register", "/api/send_event", "/v1/agents", "/v1/events", "/mcp", "/a2a", "/console/sign-in", "/api/cache/upload"]
+)
 def test_a_broken_body_is_the_senders_fault(network, path):
     client, post = Client(network), event("thread.channel_message.post", {"channel": "general", "content": {"text": "hello"}})
     sound = {
@@ -74,7 +92,9 @@ def test_broken_frames_requests_and_messages_end_at_most_their_own_connection(ne
     for mutant in mutants(b"GET /v1/events?pattern=a.*&after=1&limit=2 HTTP/1.1\r\nHost: localhost\r\nLast-Event-ID: 3\r\n\r\n"):
         with socket.create_connection(("127.0.0.1", network.port), timeout=20) as connection, contextlib.suppress(ConnectionError):
             connection.sendall(mutant)
-            connection.shutdown(socket.SHUT_WR)
+            # The server may have refused it and closed already.
+            with contextlib.suppress(OSError):
+                connection.shutdown(socket.SHUT_WR)
             assert not connection.recv(100).startswith(b"HTTP/1.1 500")
     with grpc.insecure_channel(f"127.0.0.1:{network.grpc_port}", [("grpc.enable_http_proxy", 0)]) as channel:
         service = re.search(r"package (.+);", (ROOT / "host/proto/agent_service.proto").read_text())[1]
@@ -99,7 +119,9 @@ def hostile(schema, root, chance, known, depth=0):
     kinds = schema.get("type", "string")
     kind = kinds if isinstance(kinds, str) else kinds[0]
     if kind == "object":
-        fields = {name: each for name, each in schema.get("properties", {}).items() if name in schema.get("required", []) or chance.random() < 0.4}
+        fields = {
+            name: each for name, each in schema.get("properties", {}).items() if name in schema.get("required", []) or chance.random() < 0.4
+        }
         recalled = {name: chance.choice(known[name]) for name in fields if name in known and chance.random() < 0.7}
         return {name: hostile(each, root, chance, known, depth + 1) for name, each in fields.items()} | recalled
     if kind == "array":
@@ -111,7 +133,9 @@ def test_no_request_makes_a_built_in_mod_fail(network):
     clients, chance, known, accepted = [Client(network), Client(network, password="admin")], random.Random(1), {}, set()
     schemas = {name: each["payload"] for name, each in clients[0].get("/v1/schemas").json()["schemas"].items() if each["role"] == "request"}
     for _ in range(30 * SOAK):
-        events = [event(name, payload) for name, schema in schemas.items() if isinstance(payload := hostile(schema, schema, chance, known), dict)]
+        events = [
+            event(name, payload) for name, schema in schemas.items() if isinstance(payload := hostile(schema, schema, chance, known), dict)
+        ]
         for sent, result in zip(events, chance.choice(clients).send_all(events), strict=True):
             assert result["success"] or result["error"]["status"] < 500, (sent, result)
             accepted |= {sent["event_name"]} if result["success"] else set()

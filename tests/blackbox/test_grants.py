@@ -152,7 +152,11 @@ def test_a_command_runs_only_if_it_is_granted_with_a_clean_environment(granted, 
     assert "commands: {shell: {run: [PROGRAM]}}" in granted().error(command("shell", "true"))
     (tmp_path / "part").mkdir()
     (tmp_path / "out").symlink_to("..")
-    commands = {"shell": {"run": ["sh", "-c"], "folder": "work", "env": {"GIVEN": "yes"}}, "echo": {"run": ["echo"]}, "env": {"run": ["env"]}}
+    commands = {
+        "shell": {"run": ["sh", "-c"], "folder": "work", "env": {"GIVEN": "yes"}},
+        "echo": {"run": ["echo"]},
+        "env": {"run": ["env"]},
+    }
     foreman = granted(folders={"work": str(tmp_path)}, commands=commands)
     ran = foreman.result(command("shell", "cat; pwd; echo $GIVEN >&2; exit 3", input="fed ", directory="part"))
     assert ran == {"status": 3, "timed_out": False, "stdout": f"fed {tmp_path}/part\n", "stderr": "yes\n", "truncated": False}

@@ -204,4 +204,7 @@ def test_a_route_streams_the_events_of_its_own_work_alone(network):
     reply = foreman.http.post(f"{network.url}/v1/mods/worker/jobs", json=job, headers={"Accept": "text/event-stream"}, stream=True)
     foreman.result({"send": "of another job"})
     Client(network).send("worker.ended", {"key": "streamed", "forged": True})
-    assert [(event["event_name"], event["source_id"]) for event in Stream(reply)] == [("worker.news", "mod:worker"), ("worker.ended", "mod:worker")]
+    assert [(event["event_name"], event["source_id"]) for event in Stream(reply)] == [
+        ("worker.news", "mod:worker"),
+        ("worker.ended", "mod:worker"),
+    ]

@@ -65,7 +65,7 @@ def test_send_and_tail_speak_json_for_pipes_and_keep_control_characters_off_the_
     )
 
 
-@pytest.mark.parametrize("page", ["api.md", "operating.md"])
+@pytest.mark.parametrize("page", ["api.md", "console.md", "operating.md"])
 def test_a_pages_shell_examples_run_in_order(terminal, page):
     script = "".join(blocks(ROOT / "docs" / page, "sh"))
     stand_in = ROOT / "target/mods/wasm32-wasip2/mod/task_tracker.wasm"

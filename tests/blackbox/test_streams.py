@@ -252,3 +252,16 @@ def test_a_stream_cut_at_random_and_across_kills_misses_nothing(own_network, fol
         thread.join()
     proxy.listener.close()
     assert numbers(received) == list(range(total)) and proxy.cuts > 20
+
+
+def test_a_newcomer_finds_the_public_events_among_many_that_are_not_for_it(own_network):
+    network, chance = own_network(), random.Random(1)
+    sender, public = Client(network), sorted([0, 1, 5_999, *chance.sample(range(2, 5_999), 9)])
+    for start in range(0, 6_000, 1_000):
+        levels = {n: "public" if n in public else "network" for n in range(start, start + 1_000)}
+        sender.send_all([event("past.step", {"n": n, "text": "x" * 100}, visibility=level) for n, level in levels.items()])
+    newcomer = Client(network)
+    sender.send("past.step", {"n": 6_000})
+    network.crash()
+    for limit in 1, 5, 100:
+        assert [found["payload"]["n"] for found in newcomer.history("past.*", limit=limit)] == [*public, 6_000]

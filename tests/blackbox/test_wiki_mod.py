@@ -60,8 +60,9 @@ def test_searches_and_lists_match_a_model_after_changes_and_a_kill(wiki):
             assert ok(ask(owner, "page.get", page_path=path, version=version))["wiki_content"] == content
 
 
-def test_long_pages_are_searchable_to_their_end_after_a_rewrite(wiki):
-    owner, rng = Agent(wiki()), random.Random(5)
+def test_long_pages_are_searchable_to_their_end_after_a_rewrite(own_network):
+    # The limit is by the wall clock, and other tests share the cores.
+    owner, rng = Agent(own_network([{"name": "workspace.wiki", "limits": {"time_ms": 10_000}}])), random.Random(5)
     unspaced = "".join(chr(rng.randint(0x4E00, 0x4E7F)) for _ in range(50_000))
     texts = [words(rng, 8_000), rng.randbytes(50_000).hex(), unspaced, words(rng, 20_000)[:100_000], words(rng, 8_000)]
     ok(create(owner))

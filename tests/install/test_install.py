@@ -18,7 +18,19 @@ def binary(request, tmp_path):
         run(prefix / "bin/pip", "install", "--no-index", *ROOT.glob("dist/*.whl"), cwd=tmp_path)
     else:
         # What is committed is built afresh, and only the dependencies are taken from the earlier build.
-        run("cargo", "install", "--locked", "--git", ROOT.as_uri(), "--root", prefix, "--target-dir", ROOT / "target", "modhost", cwd=tmp_path)
+        run(
+            "cargo",
+            "install",
+            "--locked",
+            "--git",
+            ROOT.as_uri(),
+            "--root",
+            prefix,
+            "--target-dir",
+            ROOT / "target",
+            "modhost",
+            cwd=tmp_path,
+        )
     return str(prefix / "bin/modhost")
 
 

@@ -37,7 +37,19 @@ def service(command, health):
 @pytest.fixture(scope="module")
 def llama():
     folder, template = ROOT / "target/model", Path(__file__).with_name("template.jinja")
-    options = ["--host", "127.0.0.1", "--port", "{port}", "--ctx-size", "2048", "--parallel", "1", "--jinja", "--chat-template-file", template]
+    options = [
+        "--host",
+        "127.0.0.1",
+        "--port",
+        "{port}",
+        "--ctx-size",
+        "2048",
+        "--parallel",
+        "1",
+        "--jinja",
+        "--chat-template-file",
+        template,
+    ]
     with service([folder / "llama/bin/llama-server", "--model", folder / "model.gguf", *options], "/health") as address:
         yield address
 
@@ -49,7 +61,9 @@ def test_a_real_model_streams_a_reply_and_calls_a_tool(own_network, llama, api):
     user = User(own_network([assistant(llama, model, personas=personas)]))
     news = list(user.stream_chat("What is the capital of France?"))
     deltas = [each["delta"] for each in news if each["type"] == "text.delta"]
-    assert len(deltas) > 1 and "".join(deltas) == news[-1]["text"] and "Paris" in news[-1]["text"] and news[-1]["usage"]["input_tokens"] > 10
+    assert (
+        len(deltas) > 1 and "".join(deltas) == news[-1]["text"] and "Paris" in news[-1]["text"] and news[-1]["usage"]["input_tokens"] > 10
+    )
 
     user.rest("PUT", "memory/colour", {"value": "green"})
     news = list(user.stream_chat("Look up my colour.", persona="keeper", conversation="tools"))

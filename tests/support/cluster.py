@@ -47,7 +47,9 @@ class NatsServers:
 
     def request(self, subject, body):
         with socket.create_connection(("127.0.0.1", self.ports[0]), timeout=10) as connection, connection.makefile("rb") as lines:
-            connection.sendall(b'CONNECT {"headers": true}\r\nSUB reply 1\r\nPUB %s reply %d\r\n%s\r\n' % (subject.encode(), len(body), body))
+            connection.sendall(
+                b'CONNECT {"headers": true}\r\nSUB reply 1\r\nPUB %s reply %d\r\n%s\r\n' % (subject.encode(), len(body), body)
+            )
             kind, *_, headers, whole = next(line for line in lines if b"MSG reply" in line).split()
             return lines.read(int(whole))[int(headers) if kind == b"HMSG" else 0 :]
 

@@ -32,7 +32,13 @@ class Discord(WebServer):
 
     def write(self, user, text, channel="7000", guild=None, bot=False):
         mentions = [{"id": BOT}] if f"<@{BOT}>" in text else []
-        message = {"id": str(next(self.ids)), "author": {"id": user, "bot": bot}, "channel_id": channel, "content": text, "mentions": mentions}
+        message = {
+            "id": str(next(self.ids)),
+            "author": {"id": user, "bot": bot},
+            "channel_id": channel,
+            "content": text,
+            "mentions": mentions,
+        }
         self.dispatch("MESSAGE_CREATE", message | ({"guild_id": guild} if guild else {}))
         return message["id"]
 

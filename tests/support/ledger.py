@@ -19,7 +19,10 @@ MODS = ["workspace.messaging", "task_tracker", scripted("left"), scripted("right
 
 def request_for(kind, name):
     on_timer = {"right": [{"increment": "fired"}]}
-    both = {"left": [{"increment": "count"}], "right": [{"increment": "count"}, {"create_blob": name}, {"set_timer": [name, 20, on_timer]}, "answer"]}
+    both = {
+        "left": [{"increment": "count"}],
+        "right": [{"increment": "count"}, {"create_blob": name}, {"set_timer": [name, 20, on_timer]}, "answer"],
+    }
     return {
         "post": event("thread.channel_message.post", {"channel": "general", "content": {"text": f"TODO: {name}"}}),
         "pair": event("intercept.pair", both),
@@ -72,7 +75,10 @@ class Ledger:
 
     def check(self, node):
         """Nothing lost, nothing twice, and nothing in half. Gives the node's order of events."""
-        client, (posts, pairs, jobs, adds) = Client(node, self.watcher.id, secret=self.watcher.secret), map(self.answers.get, ("post", "pair", "job", "add"))
+        client, (posts, pairs, jobs, adds) = (
+            Client(node, self.watcher.id, secret=self.watcher.secret),
+            map(self.answers.get, ("post", "pair", "job", "add")),
+        )
 
         def ask(name, *steps):
             return client.send("intercept.ask", {name: [*steps, "answer"]}, f"mod:{name}")["data"]["results"]

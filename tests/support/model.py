@@ -91,7 +91,11 @@ def problem_with(request):
     if request.get("tools") == [] or len(functions) > 128:
         return "tools must have from 1 to 128 items"
     for function in functions:
-        if not re.fullmatch(r"[\w-]{1,64}", function["name"]) or function["parameters"]["type"] != "object" or lacks_items(function["parameters"]):
+        if (
+            not re.fullmatch(r"[\w-]{1,64}", function["name"])
+            or function["parameters"]["type"] != "object"
+            or lacks_items(function["parameters"])
+        ):
             return f"invalid function {function['name']}"
     return "each call must be followed by a tool message" if unanswered else None
 
@@ -99,7 +103,9 @@ def problem_with(request):
 def lacks_items(schema):
     if isinstance(schema, list):
         return any(map(lacks_items, schema))
-    return isinstance(schema, dict) and (("array" in schema.get("type", "") and "items" not in schema) or lacks_items(list(schema.values())))
+    return isinstance(schema, dict) and (
+        ("array" in schema.get("type", "") and "items" not in schema) or lacks_items(list(schema.values()))
+    )
 
 
 def as_chat(request):
@@ -127,7 +133,9 @@ def stream_chat(parts):
         if isinstance(part, str):
             yield from (chunk(content=word) for word in re.findall(r"\S*\s*", part) if word)
         elif isinstance(part, dict):
-            yield chunk(tool_calls=[{"index": calls, "id": f"call_{uuid.uuid4().hex}", "function": {"name": part["name"], "arguments": ""}}])
+            yield chunk(
+                tool_calls=[{"index": calls, "id": f"call_{uuid.uuid4().hex}", "function": {"name": part["name"], "arguments": ""}}]
+            )
             for piece in part["arguments"][:5], part["arguments"][5:]:
                 yield chunk(tool_calls=[{"index": calls, "function": {"arguments": piece}}])
             calls += 1

@@ -21,7 +21,9 @@ class Telegram(WebServer):
         chat = {"id": chat, "type": "supergroup"} if chat else {"id": user, "type": "private"}
         with self.changed:
             number = next(self.ids)
-            self.updates.append({"update_id": number, "message": {"message_id": number, "from": {"id": user}, "chat": chat, "text": text, **fields}})
+            self.updates.append(
+                {"update_id": number, "message": {"message_id": number, "from": {"id": user}, "chat": chat, "text": text, **fields}}
+            )
             self.changed.notify_all()
         return self.updates[-1:]
 

@@ -222,7 +222,7 @@ impl<F: FnMut()> Drop for OnDrop<F> {
 }
 
 fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("every list in it has a length")
+    postcard::to_vec(value).expect("every list in it has a length")
 }
 
 /// A message is a header, and then bytes.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::response::Response;
 use futures_util::stream;
-use maud::Markup;
+use maud::Html;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -26,8 +26,8 @@ pub fn refresh() -> Value {
 }
 
 /// `how` is `append`, `prepend` or `fill`.
-pub fn put(how: &str, id: &str, markup: Markup) -> Value {
-    json!({ "do": how, "id": id, "html": markup.0 })
+pub fn put(how: &str, id: &str, markup: Html) -> Value {
+    json!({ "do": how, "id": id, "html": markup.into_string() })
 }
 
 /// Sends what `next` gives, until it fails or the visitor is signed out. No orders is a keep-alive.

@@ -152,4 +152,11 @@ impl Record {
     pub fn target_for<'a>(&'a self, reader: Option<&'a str>) -> Option<&'a str> {
         reader.filter(|_| self.audience.each_as_target).or(self.event.target.as_deref())
     }
+
+    /// Whether anyone may read it, with no credentials or from before they registered.
+    pub fn is_public(&self) -> bool {
+        self.event.visibility == Visibility::Public
+            && self.audience.addressed.everyone
+            && self.audience.except.is_empty()
+    }
 }

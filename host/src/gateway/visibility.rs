@@ -87,8 +87,8 @@ pub fn settle(event: &Event, addressing: Addressing, directory: &Directory) -> A
 
 /// `None` is a reader without credentials.
 pub fn may_see(reader: Option<&Agent>, record: &Record, directory: &Directory) -> bool {
-    let Record { event, audience, .. } = record;
-    if event.visibility == Visibility::Public && audience.addressed.everyone && audience.except.is_empty() {
+    let event = &record.event;
+    if record.is_public() {
         return true;
     }
     let Some(agent) = reader.filter(|agent| agent.since <= event.seq) else { return false };

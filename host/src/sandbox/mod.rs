@@ -15,6 +15,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use guest::Guest;
 use instance::WasmProgram;
+use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, Linker};
 use wasmtime::{Cache, CacheConfig, Config, Engine};
 
@@ -148,7 +149,9 @@ fn unmet_contract(component: &Component) -> Vec<String> {
         )),
         Some((_, version)) => other_version = Some(version).filter(|version| !is_series(version, WIT_VERSION)),
     }
-    for (name, version) in shape.imports(engine).map(|(name, _)| split(name)) {
+    for (name, version) in
+        shape.imports(engine).filter(|(_, import)| needs_a_host(engine, &import.ty)).map(|(name, _)| split(name))
+    {
         match name.strip_prefix(WIT_PACKAGE) {
             Some(_) if !is_series(&version, WIT_VERSION) => other_version = Some(version),
             Some(interface) if imports::FOR_HANDLERS.contains(&interface) || job::INTERFACES.contains(&interface) => {}
@@ -163,4 +166,15 @@ fn unmet_contract(component: &Component) -> Vec<String> {
         format!("it was built for modhost:gateway@{version}, and this modhost serves {WIT_VERSION}: rebuild it with this release's SDK")
     }));
     problems
+}
+
+/// Toolchains leave imports that only declare types.
+fn needs_a_host(engine: &Engine, item: &ComponentItem) -> bool {
+    match item {
+        ComponentItem::Type(_) => false,
+        ComponentItem::ComponentInstance(instance) => {
+            instance.exports(engine).any(|(_, export)| needs_a_host(engine, &export.ty))
+        }
+        _ => true,
+    }
 }

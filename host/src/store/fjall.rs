@@ -1,6 +1,8 @@
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
+use fjall::compaction::Leveled;
 use fjall::config::{CompressionPolicy, PartitioningPolicy};
 use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, OwnedWriteBatch, PersistMode};
 
@@ -17,19 +19,23 @@ pub struct FjallStore {
 impl FjallStore {
     pub fn open(path: &Path) -> Result<Self> {
         // A restart replays the journals, so their size bounds its time and memory.
-        let database = Database::builder(path).cache_size(48 * MIB).max_journaling_size(64 * MIB);
+        let database = Database::builder(path).cache_size(32 * MIB).max_journaling_size(64 * MIB);
         // With two workers, one spins for as long as the other compacts.
         let database = database.worker_threads(4).open()?;
         let keyspaces = Space::ALL.iter().map(|space| {
             let (name, memtable) = match space {
                 Space::Host => ("host", 2 * MIB),
-                Space::Log => ("log", 16 * MIB),
+                Space::Log => ("log", 8 * MIB),
                 Space::Receipts => ("receipts", 2 * MIB),
                 Space::State => ("state", 16 * MIB),
             };
             database.keyspace(name, || {
                 KeyspaceCreateOptions::default()
                     .max_memtable_size(memtable)
+                    // A flush spans every mod's keys, so merging it rewrites the whole first level. These keep that small.
+                    .compaction_strategy(Arc::new(
+                        Leveled::default().with_table_target_size(4 * MIB).with_l0_threshold(6),
+                    ))
                     // A whole table's filter or index can be too large for the cache, and would then be read
                     // from disk again for every key.
                     .filter_block_partitioning_policy(PartitioningPolicy::all(true))

@@ -110,7 +110,7 @@ async fn a_changed_backup_is_refused_and_no_stored_form_is_trusted_with_memory()
     for mutant in mutants(&sound, 1_000).filter(|mutant| backup::check_whole(&mutant[..]).is_ok()) {
         assert_eq!(body(&mutant), body(&sound));
     }
-    let block = postcard::to_stdvec(&gateway.logged(seq).unwrap()).unwrap();
+    let block = postcard::to_vec(&gateway.logged(seq).unwrap()).unwrap();
     for records in mutants(&block, 5_000).filter_map(|mutant| commit::log::decode(&mutant).ok()) {
         assert!(records.iter().map(|record| record.weight()).sum::<usize>() < 100 * block.len());
     }

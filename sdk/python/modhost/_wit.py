@@ -9,7 +9,7 @@ from .errors import Conflict, Failed, Forbidden, Invalid, NotFound, TooLarge
 
 if TYPE_CHECKING or sys.platform == "wasi":
     from componentize_py_types import Err, Ok
-    from wit_world.imports import (
+    from modhost_wit.imports.modhost.gateway_v0_1 import (
         commands,
         context,
         directory,
@@ -17,16 +17,16 @@ if TYPE_CHECKING or sys.platform == "wasi":
         grants,
         jobs,
         network,
-        outgoing_handler,
         questions,
         state,
-        streams,
         subscriptions,
         timers,
+        types,
         websockets,
     )
-    from wit_world.imports import modhost_gateway_types as types
-    from wit_world.imports import wasi_http_types as http
+    from modhost_wit.imports.wasi.http_v0_2 import outgoing_handler
+    from modhost_wit.imports.wasi.http_v0_2 import types as http
+    from modhost_wit.imports.wasi.io_v0_2 import streams
 else:
 
     def __getattr__(name):

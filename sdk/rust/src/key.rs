@@ -67,8 +67,8 @@ impl Key for String {
 
 impl AsKey<u64> for u64 {
     fn encode(&self, key: &mut String) {
-        let mut buffer = itoa::Buffer::new();
-        let digits = buffer.format(*self);
+        let mut buffer = core::fmt::NumBuffer::new();
+        let digits = self.format_into(&mut buffer);
         key.extend([SEPARATOR, char::from(b'a' - 1 + digits.len() as u8)]);
         key.push_str(digits);
     }

@@ -1,6 +1,6 @@
 import { Backoff } from "./backoff.js";
 import { Connection, type ConnectionSettings } from "./connection.js";
-import { Deferred } from "./deferred.js";
+import { type Deferred, deferred } from "./deferred.js";
 import { ModhostError } from "./error.js";
 import type { Answer, EmitOptions, EmitResult, EventName, Listener, NetworkEvent, Payload, SubscribeOptions } from "./events.js";
 import * as files from "./files.js";
@@ -47,7 +47,7 @@ export async function connect(options: ConnectOptions): Promise<Client> {
     throw new ModhostError("invalid", "give agentId or secret, not both");
   }
   const secret = options.agentId === undefined ? options.secret : await register(options);
-  const opened = new Deferred();
+  const opened = deferred();
   const client = new Client(options, secret, opened);
   await opened.promise;
   return client;
@@ -70,7 +70,7 @@ export class Client {
   readonly #backoff: Backoff;
   readonly #outbox: Outbox;
   readonly #subscriptions: Subscriptions;
-  readonly #closed = new Deferred<ModhostError | undefined>();
+  readonly #closed = deferred<ModhostError | undefined>();
   #firstOpening: Deferred | undefined;
   #connection: Connection;
   #openedAt: number | undefined;

@@ -1,13 +1,8 @@
 /** A promise that is settled from outside. Nobody has to wait for it. */
-export class Deferred<T = void> {
-  resolve!: (value: T) => void;
-  reject!: (error: unknown) => void;
-  readonly promise = new Promise<T>((resolve, reject) => {
-    this.resolve = resolve;
-    this.reject = reject;
-  });
+export type Deferred<T = void> = PromiseWithResolvers<T>;
 
-  constructor() {
-    this.promise.catch(() => {});
-  }
+export function deferred<T = void>(): Deferred<T> {
+  const made = Promise.withResolvers<T>();
+  made.promise.catch(() => {});
+  return made;
 }

@@ -1,5 +1,5 @@
 import type { Connection } from "./connection.js";
-import { Deferred } from "./deferred.js";
+import { type Deferred, deferred } from "./deferred.js";
 import { ModhostError } from "./error.js";
 import type { Listener, NetworkEvent, SubscribeOptions } from "./events.js";
 
@@ -46,7 +46,7 @@ export class Subscriptions {
     // History is for the listener that asked for it alone.
     const key = after === undefined ? JSON.stringify([pattern, source]) : id;
     const subscription =
-      this.#byKey.get(key) ?? this.#start({ id, key, pattern, source, after, listeners: new Map(), placed: new Deferred() });
+      this.#byKey.get(key) ?? this.#start({ id, key, pattern, source, after, listeners: new Map(), placed: deferred() });
 
     const { listeners } = subscription;
     const unsubscribe = listeners.get(listener) ?? (() => {

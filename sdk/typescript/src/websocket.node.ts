@@ -1,4 +1,4 @@
-// Node 20 has no global WebSocket.
+// Node's own WebSocket cannot be torn down: closing it on a dead peer keeps the process alive.
 
 import { WebSocket } from "ws";
 import type { Socket } from "./websocket.js";

@@ -21,7 +21,7 @@ const inProject = { cwd: project, env: { ...process.env, MODHOST_URL: server.url
 const run = (program, ...args) => promisify(execFile)(program, args, { ...inProject, timeout: 50_000 });
 
 function tsc(...args) {
-  const options = ["--strict", "--module", "nodenext", "--lib", "es2022", "--pretty", "false", "--skipLibCheck"];
+  const options = ["--strict", "--module", "nodenext", "--lib", "es2024", "--pretty", "false", "--skipLibCheck"];
   const nodeTypes = ["--types", "node", "--typeRoots", path.join(sdk, "node_modules/@types")];
   return run(process.execPath, path.join(sdk, "node_modules/typescript/bin/tsc"), ...options, ...nodeTypes, "network.d.ts", ...args);
 }
@@ -39,14 +39,14 @@ before(async () => {
 after(() => Promise.all([server.remove(), rm(project, { recursive: true })]));
 
 test("right payloads pass tsc", async (t) => {
-  await tsc("right.ts", "manual.ts", "agent.ts").catch(({ stdout }) => assert.fail(stdout));
+  await tsc("--noEmit", "right.ts", "manual.ts", "agent.ts").catch(({ stdout }) => assert.fail(stdout));
 
   await t.test("and the manual's example runs", async () => {
-    assert.equal((await run(process.execPath, "manual.js")).stdout, "shop took an order for 42\n");
+    assert.equal((await run(process.execPath, "manual.ts")).stdout, "shop took an order for 42\n");
   });
 
   await t.test("and the example agent answers", async (inner) => {
-    const agent = spawn(process.execPath, ["agent.js"], { ...inProject, stdio: ["ignore", "pipe", "inherit"] });
+    const agent = spawn(process.execPath, ["agent.ts"], { ...inProject, stdio: ["ignore", "pipe", "inherit"] });
     inner.after(() => agent.kill());
     await once(agent.stdout, "data");
     const asker = await join(inner, server);
@@ -64,7 +64,7 @@ test("each wrong payload fails tsc", async () => {
 });
 
 test("the browser build imports nothing of Node's", async () => {
-  const asBrowser = (...flags) => run(process.execPath, "--experimental-websocket", ...flags, fixture("browser.js"), server.url);
+  const asBrowser = (...flags) => run(process.execPath, ...flags, fixture("browser.js"), server.url);
   assert.equal((await asBrowser("--conditions=browser")).stdout, "Hello\n");
   await assert.rejects(asBrowser(), /the package imports ws/);
 });

@@ -24,7 +24,7 @@ function keepingTheEnd(change) {
 // Each part's markup as it last came. One that is the same is left alone, and so is a selection in it.
 const lastMarkup = new WeakMap();
 // Replacing a button between its press and its release would lose the click.
-let isPressing = false;
+let press;
 
 function takeParts(page, selector) {
   const { id: focused, href } = document.activeElement ?? {};
@@ -54,7 +54,7 @@ async function refresh() {
   const response = await fetch(location.href);
   if (response.redirected) return location.assign(response.url);
   const page = await parse(response);
-  while (isPressing) await pause(50);
+  await press?.promise;
   if (response.ok) takeParts(page, "[data-live]");
 }
 
@@ -64,7 +64,7 @@ async function obey({ do: verb, id, html }) {
   if (verb === "refresh") return refresh();
   const target = document.getElementById(id);
   // A list under the pointer holds still, so that a row can be clicked.
-  if (isPaused || (target.dataset.most && isPressing)) return;
+  if (isPaused || (target.dataset.most && press)) return;
   keepingTheEnd(() => {
     if (verb === "fill") target.innerHTML = html;
     else target.insertAdjacentHTML(verb === "append" ? "beforeend" : "afterbegin", html);
@@ -167,8 +167,14 @@ document.addEventListener("click", ({ target }) => {
   }
 });
 
-document.addEventListener("pointerdown", () => (isPressing = true));
-for (const name of ["pointerup", "pointercancel", "contextmenu"]) document.addEventListener(name, () => setTimeout(() => (isPressing = false)));
+document.addEventListener("pointerdown", () => (press ??= Promise.withResolvers()));
+for (const name of ["pointerup", "pointercancel", "contextmenu"]) {
+  document.addEventListener(name, async () => {
+    await pause(0);
+    press?.resolve();
+    press = undefined;
+  });
+}
 document.addEventListener("visibilitychange", listen);
 
 document.addEventListener("DOMContentLoaded", () => {

@@ -1,7 +1,7 @@
 //! The events that the network has schemas for, and a form that sends one.
 
 use axum::extract::Request;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde_json::{Value, json};
 
 use super::events;
@@ -45,7 +45,7 @@ pub async fn page(Operator(visitor): Operator, query: Query) -> Rendered {
     visitor.show(Page { section: PATH, title: "Catalogue", stream: None, body })
 }
 
-fn entry(visitor: &Visitor, name: &str, result: Markup) -> Rendered {
+fn entry(visitor: &Visitor, name: &str, result: Html) -> Rendered {
     let lineup = visitor.site.gateway.lineup();
     let schema = lineup.schemas.described.get(name).map_or(&Value::Null, |described| &described.payload);
     let (shapes, title) = (Shapes::of(schema, schema), if name.is_empty() { "Send an event" } else { name });

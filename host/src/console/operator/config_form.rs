@@ -1,7 +1,7 @@
 //! A form made from a mod's config schema. A field that is left as it was shown changes nothing, so neither a
 //! secret, which is never shown, nor a key that the schema does not know is lost.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde_json::{Map, Value, json};
 
 use crate::config::parse_yaml;
@@ -49,7 +49,7 @@ impl ConfigForm {
         self.settings.is_empty()
     }
 
-    pub fn fields(&self) -> Markup {
+    pub fn fields(&self) -> Html {
         html! {
             (hidden(&[("shown", &self.digest())]))
             @for (number, Setting { path, description, default, control, shown, is_hidden }) in self.settings.iter().enumerate() {

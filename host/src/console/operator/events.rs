@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::response::Response;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde_json::{Value, json};
 
 use super::pipeline::short;
@@ -79,7 +79,7 @@ pub async fn stream(Operator(visitor): Operator, query: Query) -> Result<Respons
     ))
 }
 
-fn row(Record { event, .. }: &Record) -> Markup {
+fn row(Record { event, .. }: &Record) -> Html {
     let cells = html! {
         span.muted { @if event.saved { "#" (event.seq) } @else { "unsaved" } }
         strong { (event.name) }
@@ -106,7 +106,7 @@ pub async fn one(Operator(visitor): Operator, query: Query) -> Rendered {
     });
     let (event, answer, trace) = read.await.map_err(Refusal::storage)??;
     let (name, traced) = (text(&event["event_name"]), items(&trace["events"]));
-    let link = |seq: &Value, label: Markup| html! { a href={ (ONE) "?seq=" (text(seq)) } { (label) } };
+    let link = |seq: &Value, label: Html| html! { a href={ (ONE) "?seq=" (text(seq)) } { (label) } };
     let body = html! {
         (heading(&name, html! { span.muted { "#" (seq) " · " (time(&event["timestamp"])) } }))
         section.card {
@@ -138,7 +138,7 @@ pub async fn one(Operator(visitor): Operator, query: Query) -> Rendered {
     visitor.show(Page { section: PATH, title: &name, stream: None, body })
 }
 
-fn path(traced: &Value) -> Markup {
+fn path(traced: &Value) -> Html {
     html! {
         ol.path {
             @for step in items(&traced["steps"]) {

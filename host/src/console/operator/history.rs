@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use parking_lot::Mutex;
 
 use crate::event::Name;
@@ -77,7 +77,7 @@ impl History {
 }
 
 /// The newest value is at the right edge, and the highest near the top.
-pub fn chart(values: &[f64]) -> Markup {
+pub fn chart(values: &[f64]) -> Html {
     let (highest, start) =
         (values.iter().copied().fold(f64::MIN_POSITIVE, f64::max), SAMPLES + 1 - values.len().min(SAMPLES));
     let points: String =

@@ -1,7 +1,7 @@
 //! One mod: its config, log and state, and the changes that an operator can make to it.
 
 use axum::extract::Request;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde_json::{Value, json};
 
 use super::config_form::ConfigForm;
@@ -49,7 +49,7 @@ pub async fn page(Operator(visitor): Operator, query: Query) -> Rendered {
     visitor.show(Page { section: pipeline::PATH, title: short(&name), stream: Some(pipeline::TICKS.into()), body })
 }
 
-pub fn button(name: &str, action: &str, next: &str, label: &str, hint: &str) -> Markup {
+pub fn button(name: &str, action: &str, next: &str, label: &str, hint: &str) -> Html {
     let hint = (!hint.is_empty()).then_some(hint);
     form(
         PATH,
@@ -57,12 +57,12 @@ pub fn button(name: &str, action: &str, next: &str, label: &str, hint: &str) -> 
     )
 }
 
-pub fn switch(described: &Value, next: &str) -> Markup {
+pub fn switch(described: &Value, next: &str) -> Html {
     let (action, label) = if described["state"] == "disabled" { ("enable", "Enable") } else { ("disable", "Disable") };
     button(&text(&described["name"]), action, next, label, "")
 }
 
-fn overview(visitor: &Visitor, name: &str, described: &Value) -> Markup {
+fn overview(visitor: &Visitor, name: &str, described: &Value) -> Html {
     html! {
         section.card #vitals data-live {
             (pipeline::vitals(visitor, described))
@@ -80,7 +80,7 @@ fn config_form(visitor: &Visitor, name: &str) -> Result<ConfigForm, Refusal> {
     Ok(ConfigForm::new(running.manifest(), settings.live.mods[position(&settings.live.mods, name)?].config.clone()))
 }
 
-fn config(visitor: &Visitor, name: &str, here: &str) -> Markup {
+fn config(visitor: &Visitor, name: &str, here: &str) -> Html {
     let Ok(config) = config_form(visitor, name) else {
         return empty("The mod is not running", "Enable it to edit its config.");
     };
@@ -98,7 +98,7 @@ fn config(visitor: &Visitor, name: &str, here: &str) -> Markup {
     }
 }
 
-fn log(visitor: &Visitor, name: &str) -> Markup {
+fn log(visitor: &Visitor, name: &str) -> Html {
     let lines = visitor.site.gateway.telemetry(name).unwrap_or_default().lines_after(0);
     if lines.is_empty() {
         return empty(
@@ -117,7 +117,7 @@ fn log(visitor: &Visitor, name: &str) -> Markup {
     )
 }
 
-fn state(visitor: &Visitor, name: &str, query: &Query) -> Result<Markup, Refusal> {
+fn state(visitor: &Visitor, name: &str, query: &Query) -> Result<Html, Refusal> {
     let prefix = query.text("prefix");
     let (entries, has_more) = visitor.site.gateway.mod_state(name, prefix, query.given("after"), SHOWN)?;
     Ok(html! {

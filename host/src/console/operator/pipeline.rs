@@ -1,7 +1,7 @@
 //! The mods in the order in which an event meets them.
 
 use axum::response::Response;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde_json::Value;
 
 use super::history::{self, chart};
@@ -67,7 +67,7 @@ pub async fn page(Operator(visitor): Operator) -> Rendered {
     visitor.show(Page { section: PATH, title: "Pipeline", stream: Some(TICKS.into()), body })
 }
 
-fn nodes(cluster: &Value) -> Markup {
+fn nodes(cluster: &Value) -> Html {
     html! {
         @if !cluster.is_null() {
             (table(&["Node", "Role", "Last event", "Behind by"], html! {
@@ -89,7 +89,7 @@ pub fn short(name: &str) -> &str {
     name.strip_prefix("openagents.mods.").unwrap_or(name)
 }
 
-pub fn state(described: &Value) -> Markup {
+pub fn state(described: &Value) -> Html {
     let (state, jobs) = (text(&described["state"]), described["jobs"].as_u64().unwrap_or(0));
     html! {
         span.muted { (text(&described["version"])) }
@@ -99,7 +99,7 @@ pub fn state(described: &Value) -> Markup {
     }
 }
 
-pub fn vitals(visitor: &Visitor, described: &Value) -> Markup {
+pub fn vitals(visitor: &Visitor, described: &Value) -> Html {
     let series = visitor.console.history.series(&text(&described["name"]));
     let latency = match series.mean_microseconds.iter().rfind(|mean| **mean > 0.0) {
         None => "–".into(),

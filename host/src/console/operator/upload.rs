@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::Request;
 use axum::response::{IntoResponse, Redirect};
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde_json::{Value, json};
 
 use super::config_form::ConfigForm;
@@ -81,7 +81,7 @@ impl Candidate {
         })
     }
 
-    fn page(&self, visitor: &Visitor, comparison: Markup) -> Rendered {
+    fn page(&self, visitor: &Visitor, comparison: Html) -> Rendered {
         let (manifest, is_running) =
             (self.program.manifest(), visitor.site.gateway.lineup().find(&self.name).is_some());
         let title = format!("{} {}", pipeline::short(&self.name), manifest.version);
@@ -123,7 +123,7 @@ pub async fn decide(Operator(visitor): Operator, request: Request) -> Rendered {
     Ok(Redirect::to(&url(one_mod::PATH, &[("name", &candidate.name)])).into_response())
 }
 
-pub fn describe_manifest(manifest: &Manifest, subscriptions: &[ModSubscription]) -> Markup {
+pub fn describe_manifest(manifest: &Manifest, subscriptions: &[ModSubscription]) -> Html {
     let heard = subscriptions.iter().map(|each| format!("{} ({})", each.pattern.as_str(), text(&json!(each.mode))));
     let emitted =
         manifest.events.iter().filter(|event| event.role != SchemaRole::Request).map(|event| event.name.to_string());
@@ -147,7 +147,7 @@ pub fn describe_manifest(manifest: &Manifest, subscriptions: &[ModSubscription])
     }
 }
 
-fn comparison(diff: &Value) -> Markup {
+fn comparison(diff: &Value) -> Html {
     let milliseconds = |key: &str| format!("{:.1} ms", diff[key].as_f64().unwrap_or(0.0) * 1e3);
     html! {
         section.card {

@@ -6,7 +6,7 @@
 use axum::extract::Request;
 use axum::http::{HeaderValue, header};
 use futures_util::stream;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde_json::{Value, json};
 
 use crate::console::form::{self, Fields, Query, unreadable};
@@ -18,7 +18,7 @@ pub const PATH: &str = "/console/act";
 pub const FILE: &str = "/console/file";
 const NESTING: usize = 4;
 
-pub fn action(event: &str, next: &str, fixed: &[(&str, &str)], content: Markup) -> Markup {
+pub fn action(event: &str, next: &str, fixed: &[(&str, &str)], content: Html) -> Html {
     form(PATH, html! { (hidden(&[("event", event), ("next", next)])) (hidden(fixed)) (content) })
 }
 

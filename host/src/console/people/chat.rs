@@ -1,7 +1,7 @@
 //! A conversation with the assistant. The stored messages are a live part, and what is still streaming is
 //! written into a draft below them.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde_json::{Value, json};
 
 use super::action;
@@ -80,7 +80,7 @@ pub async fn page(visitor: Visitor, query: Query) -> Rendered {
 }
 
 /// A call's result is among the messages that follow it.
-fn stored(message: &Value, following: &[Value]) -> Markup {
+fn stored(message: &Value, following: &[Value]) -> Html {
     let said = text(&message["text"]);
     html! {
         @match &*text(&message["role"]) {
@@ -100,7 +100,7 @@ fn stored(message: &Value, following: &[Value]) -> Markup {
     }
 }
 
-fn tool(name: &Value, arguments: &Value) -> Markup {
+fn tool(name: &Value, arguments: &Value) -> Html {
     html! { strong { (text(name)) } " " code { (clipped(&text(arguments), 140)) } }
 }
 

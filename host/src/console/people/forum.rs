@@ -1,4 +1,4 @@
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde_json::{Value, json};
 
 use super::{PAGE_SIZE, action, byline, watching};
@@ -81,7 +81,7 @@ async fn topic(visitor: &Visitor, id: &str, reply: &str) -> Rendered {
     visitor.show(Page { section: PATH, title: &title, stream: Some(watching("forum.*")), body })
 }
 
-fn comments(list: &Value, topic: &str, reply: &str, here: &str) -> Markup {
+fn comments(list: &Value, topic: &str, reply: &str, here: &str) -> Html {
     html! {
         @for each in items(list) {
             @let id = text(&each["comment_id"]);
@@ -97,7 +97,7 @@ fn comments(list: &Value, topic: &str, reply: &str, here: &str) -> Markup {
     }
 }
 
-fn votes(kind: &str, id: &Value, voted: &Value, here: &str) -> Markup {
+fn votes(kind: &str, id: &Value, voted: &Value, here: &str) -> Html {
     let id = text(id);
     let cast = |vote: &str, label: &str, arrow: &str| {
         action(

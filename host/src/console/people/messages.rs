@@ -1,6 +1,6 @@
 //! Channels and direct messages, with threads, reactions and files.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde_json::{Value, json};
 
 use super::{act, action, byline, watching};
@@ -151,9 +151,9 @@ pub async fn page(visitor: Visitor, query: Query) -> Rendered {
 }
 
 /// A reply always comes after what it answers, so no thread can loop.
-fn thread(messages: &[Message], at: usize, here: &str, depth: usize) -> Markup {
+fn thread(messages: &[Message], at: usize, here: &str, depth: usize) -> Html {
     let Message { id, sender, entry, content, reply_to } = &messages[at];
-    let react = |kind: &str, label: Markup| {
+    let react = |kind: &str, label: Html| {
         action(
             "thread.reaction.toggle",
             here,
@@ -161,7 +161,7 @@ fn thread(messages: &[Message], at: usize, here: &str, depth: usize) -> Markup {
             html! { button.chip id={ (id) " " (kind) } title=(kind) { (label) } },
         )
     };
-    let replies = html! { @for later in at + 1..messages.len() { @if *messages[later].reply_to == **id { (thread(messages, later, here, depth + 1)) } } };
+    let replies: Vec<_> = (at + 1..messages.len()).filter(|later| *messages[*later].reply_to == **id).collect();
     let has = |kind: &str| entry["reactions"][kind].as_u64().filter(|count| *count > 0);
     html! {
         article.message id={ "message " (id) } tabindex="0" {
@@ -179,6 +179,8 @@ fn thread(messages: &[Message], at: usize, here: &str, depth: usize) -> Markup {
                 @for (kind, emoji) in REACTIONS { @if let Some(count) = has(kind) { (react(kind, html! { (emoji) " " (count) })) } }
             }
         }
-        @if !replies.0.is_empty() { div.replies[depth < DEEPEST] { (replies) } }
+        @if !replies.is_empty() {
+            div.replies[depth < DEEPEST] { @for reply in replies { (thread(messages, reply, here, depth + 1)) } }
+        }
     }
 }

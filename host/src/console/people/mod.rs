@@ -15,7 +15,7 @@ use std::sync::Arc;
 use act::action;
 use axum::Router;
 use axum::routing::{get, post};
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde_json::Value;
 
 use super::session::Visitor;
@@ -92,6 +92,6 @@ pub fn watching(patterns: &str) -> String {
     url("/console/live", &[("watch", patterns)])
 }
 
-fn byline(author: &Value, seconds: &Value) -> Markup {
+fn byline(author: &Value, seconds: &Value) -> Html {
     html! { span.byline { strong { (Some(text(author)).filter(|name| !name.is_empty()).unwrap_or("anonymous".into())) } " " (time(seconds)) } }
 }

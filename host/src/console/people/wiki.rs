@@ -1,4 +1,4 @@
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde_json::{Value, json};
 
 use super::{action, watching};
@@ -20,7 +20,7 @@ pub async fn page(visitor: Visitor, query: Query) -> Rendered {
     visitor.show(Page { section: PATH, title: &title, stream: Some(watching("wiki.*")), body })
 }
 
-async fn index(visitor: &Visitor, wanted: &str) -> Result<Markup, Refusal> {
+async fn index(visitor: &Visitor, wanted: &str) -> Result<Html, Refusal> {
     let (event, request) = if wanted.is_empty() {
         ("wiki.pages.list", json!({ "limit": LISTED }))
     } else {
@@ -59,7 +59,7 @@ fn seconds(milliseconds: &Value) -> Value {
     json!(milliseconds.as_u64().map(|milliseconds| milliseconds / 1_000))
 }
 
-fn proposal(each: &Value) -> Markup {
+fn proposal(each: &Value) -> Html {
     let id = text(&each["proposal_id"]);
     html! {
         details.card id={ "proposal " (id) } {
@@ -70,7 +70,7 @@ fn proposal(each: &Value) -> Markup {
     }
 }
 
-async fn one(visitor: &Visitor, path: &str, query: &Query) -> Result<(String, Markup), Refusal> {
+async fn one(visitor: &Visitor, path: &str, query: &Query) -> Result<(String, Html), Refusal> {
     let page = visitor.ask("wiki.page.get", json!({ "page_path": path, "version": query.number("version") })).await?;
     let (title, content, tab) = (text(&page["title"]).into_owned(), text(&page["wiki_content"]), query.text("tab"));
     let (here, is_owner, named) =

@@ -1,4 +1,4 @@
-use maud::{Markup, PreEscaped, html};
+use maud::{Html, html};
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 
 /// Text that is longer, or that would grow more, is shown as it was written.
@@ -7,7 +7,7 @@ const GROWTH: usize = 8;
 
 /// HTML in it stays text, a link leads only to the web or to mail, and an image becomes a link, so that
 /// reading a page tells nobody else.
-pub fn markdown(text: &str) -> Markup {
+pub fn markdown(text: &str) -> Html {
     // The parser fills in the cells that a row lacks, so a small table can be a huge one.
     let cells = text.lines().map(|line| line.matches('|').count()).max().unwrap_or(0) * text.lines().count();
     let (mut is_linked, mut events_left) = (Vec::new(), text.len() + 100);
@@ -49,11 +49,11 @@ pub fn markdown(text: &str) -> Markup {
     if events_left == 0 || safe.len() > GROWTH * text.len() + 1_000 {
         plain(text)
     } else {
-        html! { div.prose { (PreEscaped(safe)) } }
+        html! { div.prose { (Html::from_already_escaped(safe)) } }
     }
 }
 
-fn plain(text: &str) -> Markup {
+fn plain(text: &str) -> Html {
     html! { div.prose { pre { (super::clipped(text, LONGEST)) } } }
 }
 

@@ -7,7 +7,7 @@ mod values;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 pub use markdown::markdown;
-use maud::{DOCTYPE, Markup, html};
+use maud::{DOCTYPE, Html, html};
 pub use parts::*;
 pub use values::readable;
 
@@ -39,7 +39,7 @@ impl IntoResponse for Failure {
     }
 }
 
-pub fn document(status: StatusCode, title: &str, body: Markup) -> Response {
+pub fn document(status: StatusCode, title: &str, body: Html) -> Response {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -54,7 +54,7 @@ pub fn document(status: StatusCode, title: &str, body: Markup) -> Response {
             body { (body) }
         }
     };
-    (status, [(header::CONTENT_TYPE, "text/html; charset=utf-8")], page.0).into_response()
+    (status, [(header::CONTENT_TYPE, "text/html; charset=utf-8")], page.into_string()).into_response()
 }
 
 /// By heading. A mod's pages are there only while it runs.
@@ -73,7 +73,7 @@ pub struct Page<'a> {
     pub title: &'a str,
     /// The path of the stream that keeps it current.
     pub stream: Option<String>,
-    pub body: Markup,
+    pub body: Html,
 }
 
 impl Visitor {

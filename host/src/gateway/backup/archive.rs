@@ -46,7 +46,7 @@ impl Frame {
     }
 
     pub fn write(&self, out: &mut impl io::Write) -> io::Result<()> {
-        let mut bytes = postcard::to_extend(self, vec![0; 4]).map_err(io::Error::other)?;
+        let mut bytes = postcard::serialize_with_flavor(self, vec![0; 4]).map_err(io::Error::other)?;
         let length = u32::try_from(bytes.len() - 4).map_err(io::Error::other)?;
         bytes[..4].copy_from_slice(&length.to_le_bytes());
         out.write_all(&bytes)

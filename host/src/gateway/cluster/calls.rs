@@ -169,13 +169,13 @@ impl Gateway {
 }
 
 pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("every list in it has a length")
+    postcard::to_vec(value).expect("every list in it has a length")
 }
 
 fn done(value: impl Serialize) -> Result<Vec<u8>, Refusal> {
     Ok(encode(&Ok::<_, Refusal>(value)))
 }
 
-fn unreadable(error: postcard::Error) -> Refusal {
+fn unreadable(error: impl std::fmt::Display) -> Refusal {
     Refusal::storage(format!("another node's message cannot be read: {error}"))
 }

@@ -98,12 +98,12 @@ impl Applier {
 }
 
 fn store(shared: &Shared, commit: &Commit, bookmark: Option<Bookmark>) -> Result<()> {
-    let mut derived = log::blocks(&commit.records)?;
+    let mut derived = log::rows(&commit.records)?;
     derived.push((keys::head(), encode(&commit.head)));
     derived.extend(commit.usage.iter().map(|(owner, usage)| (keys::usage(*owner), encode(usage))));
     derived.extend(bookmark.map(|bookmark| (keys::bookmark(), encode(&bookmark))));
     if let Some(last) = commit.receipts.last() {
-        derived.push((keys::receipts(last.seq), postcard::to_stdvec(&commit.receipts)?));
+        derived.push((keys::receipts(last.seq), postcard::to_vec(&commit.receipts)?));
     }
     let derived = derived.iter().map(|(key, value)| (key, Some(value.as_slice())));
     let writes: Vec<Write> = commit.writes.iter().map(|(key, value)| (key, value.as_deref())).chain(derived).collect();

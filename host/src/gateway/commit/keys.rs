@@ -58,6 +58,11 @@ pub fn log_block(last: Seq) -> Key {
     Key::new(Space::Log, &[&last.to_be_bytes()])
 }
 
+/// Empty. The block of the log under this `seq` holds a public event.
+pub fn public_block(last: Seq) -> Key {
+    host(b"public/", &last.to_be_bytes())
+}
+
 /// The receipts of one commit, up to this `seq`, in postcard's encoding.
 pub fn receipts(last: Seq) -> Key {
     Key::new(Space::Receipts, &[&last.to_be_bytes()])
@@ -120,7 +125,7 @@ pub fn log_extent() -> Key {
     host(b"extent", b"")
 }
 
-/// From a key made by [`log_block`] or [`receipts`].
+/// From a key made by [`log_block`], [`public_block`] or [`receipts`].
 pub fn seq_of(key: &[u8]) -> Seq {
     key.last_chunk().map_or(0, |bytes| Seq::from_be_bytes(*bytes))
 }

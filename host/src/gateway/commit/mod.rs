@@ -72,7 +72,7 @@ impl Commit {
 
     /// For other nodes. A post is in it three times, so it compresses well.
     fn encode(&self) -> Result<Vec<u8>> {
-        Ok(zstd::bulk::compress(&postcard::to_stdvec(self)?, 1)?)
+        Ok(zstd::bulk::compress(&postcard::to_vec(self)?, 1)?)
     }
 
     pub fn decode(entry: &[u8]) -> Result<Self> {

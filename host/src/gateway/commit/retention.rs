@@ -46,11 +46,16 @@ impl Retention {
         if blocks == 0 {
             return Ok(0);
         }
-        let receipts = KeyRange { start: keys::receipts(before.floor + 1), end: keys::receipts(floor + 1) };
-        store.scan(&receipts, Direction::Ascending, &mut |key, _| {
-            doomed.extend(Key::from_bytes(key));
-            Ok(ControlFlow::Continue(()))
-        })?;
+        for row in [keys::receipts, keys::public_block] {
+            store.scan(
+                &KeyRange { start: row(before.floor + 1), end: row(floor + 1) },
+                Direction::Ascending,
+                &mut |key, _| {
+                    doomed.extend(Key::from_bytes(key));
+                    Ok(ControlFlow::Continue(()))
+                },
+            )?;
+        }
 
         // Readers learn of the gap before there is one.
         shared.hub.raise_floor(floor);

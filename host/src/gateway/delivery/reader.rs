@@ -240,7 +240,9 @@ fn read_log(
     let start = interest.agent().map_or(after, |agent| after.max(agent.since - 1));
     let floor = shared.hub.floor();
     if floor <= start {
-        log::read(&*shared.ports.store, after.max(floor), until, visit).map_err(Refusal::storage)?;
+        let joined = interest.agent().map_or(Seq::MAX, |agent| agent.since);
+        log::read_as_newcomer(&*shared.ports.store, joined, after.max(floor), until, visit)
+            .map_err(Refusal::storage)?;
     }
     // Looked at again, since retention may have overtaken the read itself.
     if let floor = shared.hub.floor().min(until)

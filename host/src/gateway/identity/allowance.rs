@@ -15,6 +15,6 @@ impl Allowance {
             let later = full_at.max(now) + nanos(count);
             (later <= now + nanos(burst.into())).then_some(if is_free { full_at } else { later })
         };
-        self.0.fetch_update(Relaxed, Relaxed, spent).is_ok()
+        self.0.try_update(Relaxed, Relaxed, spent).is_ok()
     }
 }

@@ -1,5 +1,6 @@
 //! `GET /v1/events`: a page, a long poll or a stream.
 
+use core::fmt::NumBuffer;
 use std::convert::Infallible;
 use std::io::Write;
 use std::sync::Arc;
@@ -130,7 +131,9 @@ fn live(reader: Reader, reader_id: Option<Name>, opening: String) -> Response {
                 chunk.reserve(records.iter().map(|record| record.event.payload.as_str().len() + 360).sum());
                 for record in records {
                     if record.event.saved {
-                        writeln!(chunk, "id: {}", record.event.seq).ok();
+                        chunk.extend_from_slice(b"id: ");
+                        chunk.extend_from_slice(record.event.seq.format_into(&mut NumBuffer::new()).as_bytes());
+                        chunk.push(b'\n');
                     }
                     chunk.extend_from_slice(b"data: ");
                     write_event(&mut chunk, &record, reader_id.as_deref());

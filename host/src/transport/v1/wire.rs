@@ -136,7 +136,13 @@ pub struct Event<'a> {
 /// Appends the event as JSON, on one line.
 pub fn write_event(out: &mut Vec<u8>, record: &Record, reader: Option<&str>) {
     out.extend_from_slice(record.rendered.get_or_init(|| shared_part(record)));
-    serde_json::to_writer(&mut *out, &record.target_for(reader)).expect("a vector takes any string");
+    if record.audience.each_as_target {
+        write_target(out, record.target_for(reader));
+    }
+}
+
+fn write_target(out: &mut Vec<u8>, target: Option<&str>) {
+    serde_json::to_writer(&mut *out, &target).expect("a vector takes any string");
     out.push(b'}');
 }
 
@@ -147,7 +153,7 @@ pub fn event_json(record: &Record) -> String {
     String::from_utf8_lossy(&json).into()
 }
 
-fn shared_part(Record { event, .. }: &Record) -> Bytes {
+fn shared_part(Record { event, audience, .. }: &Record) -> Bytes {
     let shown = Event {
         seq: event.saved.then_some(event.seq),
         event_id: &event.id,
@@ -165,6 +171,9 @@ fn shared_part(Record { event, .. }: &Record) -> Bytes {
     serde_json::to_writer(&mut json, &shown).expect("an event's JSON was checked on the way in");
     json.pop();
     json.extend_from_slice(br#","target_id":"#);
+    if !audience.each_as_target {
+        write_target(&mut json, event.target.as_deref());
+    }
     json.into()
 }
 

@@ -38,7 +38,10 @@ impl Postings {
     }
 
     pub fn apply(&self, changes: Changes) -> Result {
-        for (((kind, term), block), changed) in changes.0 {
+        // Neighbouring keys are far quicker to reach than scattered ones.
+        let mut changes = Vec::from_iter(changes.0);
+        changes.sort_unstable_by_key(|(((kind, term), block), _)| (*kind as u8, *term, *block));
+        for (((kind, term), block), changed) in changes {
             let key = (section(kind), term, block);
             let stored = self.blocks.get(key)?;
             let mut postings: Vec<_> = stored.iter().flat_map(|row| decode(block, row)).collect();
