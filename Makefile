@@ -30,7 +30,8 @@ dist: build target/maturin/ready
 test: lint build test-mods browser $(NATS)
 	@scripts/need strace strace
 	@scripts/need openssl openssl
-	cargo test --release --locked --package modhost
+	cargo build --release --locked --example embedded --test all
+	cargo test --release --locked --test all
 	MODHOST=$(CURDIR)/target/release/modhost cargo test --release --locked --package built-in-tests
 	$(NPM) test
 	$(VENV)/pytest -q --numprocesses 3 --dist loadfile
@@ -39,7 +40,7 @@ test: lint build test-mods browser $(NATS)
 # The tests of faults, for a hundred times as long.
 soak: build test-mods .venv/ready
 	@scripts/need strace strace
-	SOAK=100 cargo test --release --locked --package modhost -- power_loss parsers
+	SOAK=100 cargo test --release --locked --test all -- power_loss parsers
 	SOAK=100 $(VENV)/pytest -q tests/blackbox/test_faults.py tests/blackbox/test_overload.py tests/blackbox/test_fuzz.py
 
 # The assistant against a real model server and a real browser. It needs micromamba, and downloads 1 GB.

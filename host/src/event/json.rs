@@ -36,11 +36,11 @@ impl Json {
         if !text.trim_start().starts_with('{') {
             return Err("must be a JSON object".into());
         }
-        let openings = count(&text, [b'{', b'[']);
+        let openings = count(&text, *b"{[");
         if openings > max_depth && depth(&text) > max_depth {
             return Err(format!("is nested more than {max_depth} deep"));
         }
-        if count(&text, [b'\n', b'\r']) > 0 {
+        if count(&text, *b"\n\r") > 0 {
             // In valid JSON a raw line break is only ever white space.
             text = text.replace(['\n', '\r'], " ");
         }
