@@ -79,10 +79,12 @@ fn what_each_mod_stores_is_the_same_after_a_year_and_a_restart() {
         {
             query[field] = id.clone();
         }
-        let before = network.state();
+        // The documents mod notes each start, which ends every visit.
+        let lasting = || network.state().into_iter().filter(|(key, _)| key != "started").collect::<Vec<_>>();
+        let before = lasting();
         network.advance(Duration::from_secs(365 * 86_400));
         network.restart();
-        assert_eq!(network.state(), before, "{name}");
+        assert_eq!(lasting(), before, "{name}");
         assert!(agent.send(read, query).unwrap().to_string().contains("\"kept\""), "{name}");
     }
 }
