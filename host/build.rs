@@ -10,7 +10,7 @@ const TARGET: &str = "wasm32-wasip2";
 
 fn main() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    for input in ["mods", "sdk/rust/src", "sdk/rust/Cargo.toml", "wit", "Cargo.toml"] {
+    for input in ["mods", "sdk/rust/src", "sdk/rust/Cargo.toml", "wit", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }
     if !target_is_installed() {

@@ -56,7 +56,7 @@ pub const COMMAND_OUTPUT_BYTES: u64 = MIB as u64;
 // Health.
 /// One event or one commit that takes this long makes the network unhealthy.
 pub const STALL: Duration = Duration::from_secs(5);
-/// With less of the disk free than this, or than a tenth of a small one, writes are refused.
+/// With less of the disk free than this, or than half of a small one, writes are refused.
 pub const DISK_RESERVE_BYTES: u64 = 256 * MIB as u64;
 
 // Events sent together.

@@ -114,9 +114,9 @@ def test_verify_reports_a_missing_blob_and_a_damaged_component(own_network):
 
 @pytest.fixture
 def small_disk(tmp_path):
-    """A 48 MB file system in a mount namespace of its own, reached through its holder's root."""
+    """A 96 MB file system in a mount namespace of its own, reached through its holder's root."""
     (tmp_path / "disk").mkdir()
-    script = 'mount -t tmpfs -o size=48m tmpfs "$0" && echo ready && exec cat'
+    script = 'mount -t tmpfs -o size=96m tmpfs "$0" && echo ready && exec cat'
     with subprocess.Popen(
         ["unshare", "-rm", "sh", "-c", script, tmp_path / "disk"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as holder:
@@ -152,7 +152,7 @@ def test_a_full_disk_gives_errors_and_loses_nothing_acknowledged(own_network, sm
             acknowledged.append(reply.json()["event_id"])
 
     # Filling slowly, it refuses writes in good time and goes on serving reads.
-    fill(disk, leaving=12 << 20)
+    fill(disk, leaving=60 << 20)
     assert post_until_refused() == "storage_full" and len(acknowledged) > 10
     assert client.send("thread.channel_messages.retrieve", {"channel": "general", "limit": 1})["data"]["total_count"] == len(acknowledged)
     assert requests.get(f"{network.url}/api/health", timeout=20).status_code == 503

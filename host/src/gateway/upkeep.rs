@@ -30,10 +30,11 @@ impl Gateway {
 }
 
 impl super::Shared {
-    /// A commit that meets a full disk stops the server, so writes are refused a little before.
+    /// A commit that meets a full disk stops the server, so writes are refused while the engine still has room to
+    /// flush and merge what it holds.
     pub(super) fn check_free_space(&self) {
         let Ok(space) = self.ports.blobs.space() else { return };
-        let is_full = space.free < limits::DISK_RESERVE_BYTES.min(space.total / 10);
+        let is_full = space.free < limits::DISK_RESERVE_BYTES.min(space.total / 2);
         match (self.vitals.is_disk_full.swap(is_full, Relaxed), is_full) {
             (false, true) => tracing::error!(
                 "only {} MiB of the disk are free, so events that would write are refused",
