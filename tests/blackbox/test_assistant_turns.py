@@ -46,6 +46,12 @@ def refusing(status, error, **headers):
     return lambda exchange: exchange.reply({"error": error}, status, **headers)
 
 
+def test_tokens_that_come_quickly_share_a_delta(either_api, model):
+    model.script = [["token "] * 300]
+    deltas = [each["delta"] for each in User(either_api).stream_chat("hello") if each["type"] == "text.delta"]
+    assert "".join(deltas) == "token " * 300 and 1 < len(deltas) < 100
+
+
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_a_turn_streams_its_text_and_calls_and_saves_only_its_lifecycle(either_api, model, line_end):
     user, gate, model.line_end = User(either_api), Gate(), line_end

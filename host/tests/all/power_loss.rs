@@ -145,7 +145,8 @@ async fn a_power_cut_loses_nothing_that_was_acknowledged_and_leaves_nothing_in_h
     let (config, sandbox) =
         (Config::parse(NETWORK.as_bytes(), "", folder.path()).unwrap(), Arc::new(Wasmtime::for_user().unwrap()));
     let (mut acknowledged, mut secrets) = ([0; 4], Vec::new());
-    for _ in 0..rounds(20) {
+    // Each round verifies all that came before it.
+    for _ in 0..rounds(20).min(300) {
         let disk = Disk::power_up(&platter, &folder.path().join("blobs"));
         let code = Arc::new(FileFolder::open(&folder.path().join("mods")).unwrap());
         let ports = Ports { store: disk.clone(), blobs: disk.clone(), code, sandbox: sandbox.clone(), cluster: None };

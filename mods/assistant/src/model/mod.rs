@@ -5,17 +5,20 @@ mod message;
 mod responses;
 mod sse;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use message::{BYTES_PER_TOKEN, Call, Message, Role, Usage};
 use modhost_sdk::RefusalKind;
 use modhost_sdk::jobs::http::{Request, Response};
 use serde_json::Value;
+use sse::Next;
 
 use crate::config::{Api, Model};
 use crate::text::clipped;
 
 const MOST_CALLS: usize = 64;
+/// Each showing is an event in the pipeline that everyone shares, so after the first token they come in groups.
+const SHOWING_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Question<'a> {
     pub model: &'a str,
@@ -76,7 +79,7 @@ impl Answer {
     }
 }
 
-/// Fills the answer in, and shows it to `watch` whenever all that has arrived is in it.
+/// Fills the answer in, and shows it to `watch` as it grows.
 pub fn ask(
     model: &Model,
     question: &Question,
@@ -86,13 +89,22 @@ pub fn ask(
 ) -> Result<(), Trouble> {
     let mut events = sse::Events::new(open(model, question, timeout)?);
     let broke = |cause: &dyn std::fmt::Display| Trouble::Passing(format!("the model's stream broke: {cause}"), None);
+    let (mut next_showing, mut has_news) = (Instant::now(), false);
     loop {
-        let data = match events.next() {
-            Ok(Some(data)) if data != "[DONE]" => data,
-            Ok(Some(_)) => break,
+        if has_news && Instant::now() >= next_showing {
+            watch(answer)?;
+            has_news = false;
+            if answer.bytes() > 0 {
+                next_showing = Instant::now() + SHOWING_INTERVAL;
+            }
+        }
+        let data = match events.next(has_news.then_some(next_showing)) {
+            Ok(Next::Data(data)) if data != "[DONE]" => data,
+            Ok(Next::Data(_)) => break,
+            Ok(Next::NotYet) => continue,
             // Servers differ in what they send after the answer's end.
             _ if answer.is_complete => break,
-            Ok(None) => return Err(broke(&"it ended early")),
+            Ok(Next::End) => return Err(broke(&"it ended early")),
             Err(error) => return Err(broke(&error)),
         };
         let event: Value = serde_json::from_str(&data).map_err(|error| broke(&error))?;
@@ -111,9 +123,7 @@ pub fn ask(
             answer.is_cut = true;
             break;
         }
-        if !events.has_more_at_hand() {
-            watch(answer)?;
-        }
+        has_news = true;
     }
     watch(answer)
 }

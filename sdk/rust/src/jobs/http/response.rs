@@ -2,7 +2,9 @@ use std::io::{self, Read};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
+use wasip2::clocks::monotonic_clock;
 use wasip2::http::types::{IncomingBody, IncomingResponse, http_error_code};
+use wasip2::io::poll::poll;
 use wasip2::io::streams::{InputStream, StreamError};
 
 use super::wire;
@@ -61,6 +63,12 @@ impl Response {
         };
         let seconds = number("retry-after-ms").map(|milliseconds| milliseconds / 1e3).or_else(|| number("retry-after"));
         seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or_else(date)
+    }
+
+    /// Waits at most this long for more of the body, or its end, and tells whether that has come.
+    pub fn wait_for_more(&self, longest: Duration) -> bool {
+        let timer = monotonic_clock::subscribe_duration(longest.as_nanos().try_into().unwrap_or(u64::MAX));
+        poll(&[&self.stream.subscribe(), &timer]).contains(&0)
     }
 
     /// The whole body, of up to 32 MiB.
