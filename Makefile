@@ -30,6 +30,7 @@ dist: build target/maturin/ready
 test: lint build test-mods browser $(NATS)
 	@scripts/need strace strace
 	@scripts/need openssl openssl
+	@scripts/need curl curl
 	cargo build --release --locked --example embedded --test all
 	cargo test --release --locked --test all
 	MODHOST=$(CURDIR)/target/release/modhost cargo test --release --locked --package built-in-tests

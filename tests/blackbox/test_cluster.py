@@ -7,6 +7,7 @@ import random
 import signal
 import subprocess
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -251,6 +252,16 @@ def test_a_message_of_an_earlier_term_voids_the_present_one(add_node, nats):
     wait_until(lambda: "lost the lead" in nodes[1].log)
     wait_until(lambda: client.try_send("counter.add", event_id="second").ok)
     assert on(nodes[0], client).send("counter.add")["data"]["count"] == 3
+
+
+def test_nodes_that_start_together_wait_for_their_new_stream_to_elect_a_leader(own_network, tmp_path):
+    with NatsServers(tmp_path / "nats", 3) as nats, ThreadPoolExecutor(3) as pool:
+        for name in "abcde":
+            sections = [nats.settings(name=name, node=f"node{number}") for number in range(3)]
+            nodes = list(pool.map(lambda section: own_network(cluster=section), sections))
+            assert Client(leader_of(nodes)).send("demo.note")["seq"]
+            for node in nodes:
+                node.kill()
 
 
 def test_the_example_starts_three_and_three_and_stops_them_all(tmp_path):

@@ -28,6 +28,25 @@ class NatsServers:
                 + (f"cluster {{ name: test, listen: 127.0.0.1:{routes[number]}, routes: [{others}] }}" if count > 1 else "")
             )
             self.start(number)
+        if count > 1:
+            self.wait_until_joined()
+
+    def wait_until_joined(self):
+        """NATS 2.10 sometimes leaves a server out of its first election, until a restart."""
+
+        def have_joined():
+            with contextlib.suppress(requests.ConnectionError):
+                # Only the leader lists the others.
+                reports = [requests.get(f"http://127.0.0.1:{port}/jsz", timeout=10).text for port in self.monitor_ports]
+                return any(report.count('"current": true') == len(reports) - 1 for report in reports)
+
+        try:
+            wait_until(have_joined)
+        except AssertionError:
+            for act in self.kill, self.start:
+                for number in self.processes:
+                    act(number)
+            wait_until(have_joined, timeout=60)
 
     def start(self, number):
         command = [NATS_SERVER, "-c", self.folder / f"{number}.conf", "-l", self.folder / f"{number}.log"]

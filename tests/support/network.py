@@ -4,8 +4,11 @@ SERVER=openagents runs the reference server from the installed `openagents` pack
 Any other value is the path of a `modhost` binary.
 """
 
+import contextlib
+import itertools
 import json
 import os
+import random
 import socket
 import subprocess
 import sys
@@ -23,10 +26,20 @@ START_TIMEOUT_S = 90
 SOAK = int(os.environ.get("SOAK", 1))
 
 
+def own_ports():
+    """Below those that Linux gives to outgoing connections, and apart from other workers', so one stays free until it is used."""
+    first = 10_000 + 2_000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 10)
+    return itertools.islice(itertools.cycle(range(first, first + 2_000)), random.randrange(2_000), None)
+
+
+PORTS = own_ports()
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    while True:
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("0.0.0.0", port := next(PORTS)))
+            return port
 
 
 def modhost(*arguments, **options):

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::connect::patiently;
 use super::files::SharedFiles;
 use super::stream::Header;
 use super::{Nats, snapshots};
@@ -31,7 +32,8 @@ impl Nats {
     ) -> Result<Ports> {
         let (peer, store) = (&self.peer, &*ports.store);
         let (bookmark, has_data) = (Bookmark::load(store)?, store.get(&keys::head())?.is_some());
-        let (position, mut span) = (bookmark.map_or(0, |bookmark| bookmark.position), peer.stream.span().await?);
+        let (position, mut span) =
+            (bookmark.map_or(0, |bookmark| bookmark.position), patiently(|| peer.stream.span()).await?);
         ensure!(
             position <= span.last || (leaves_cluster && span.last == 0),
             "it has commits that the stream lacks, so NATS has lost data. Delete the stream, and start the node that is \
@@ -40,9 +42,9 @@ impl Nats {
         let mut own = bookmark.map(|bookmark| bookmark.cluster);
         if span.last == 0 {
             own = Some(self.found(self.shared(folder, ports.clone()), has_data, options).await?);
-            span = peer.stream.span().await?;
+            span = patiently(|| peer.stream.span()).await?;
         }
-        let cluster = Header::split(&peer.stream.last().await?)?.0.cluster;
+        let cluster = Header::split(&patiently(|| peer.stream.last()).await?)?.0.cluster;
         if has_data && own != Some(cluster) {
             bail!(
                 "the cluster holds another network. To join that one, start this node on an empty folder. To make a cluster of \
@@ -53,14 +55,14 @@ impl Nats {
             return Ok(self.shared(folder, ports));
         }
 
-        let Some(snapshot) = snapshots::list(peer, cluster).await?.pop() else {
+        let Some(snapshot) = patiently(|| snapshots::list(peer, cluster)).await?.pop() else {
             ensure!(span.first <= 1, "the stream has been trimmed, and NATS has no snapshot");
             Bookmark::save(Some(Bookmark { cluster, ..Bookmark::default() }), store)?;
             return Ok(self.shared(folder, ports));
         };
         tracing::info!("catching up from the cluster's snapshot");
         let mut file = tempfile::tempfile_in(folder.path())?;
-        peer.snapshots.get(&snapshot.name, &file).await?;
+        patiently(|| peer.snapshots.get(&snapshot.name, &file)).await?;
         file.rewind()?;
         let Ports { store, blobs, code, sandbox, .. } = ports;
         drop(store);
@@ -84,13 +86,16 @@ impl Nats {
             for files in [ports.blobs, ports.code] {
                 files.sync(&files.list()?.iter().map(String::as_str).collect::<Vec<_>>())?;
             }
-            snapshots::take(peer, &gateway).await?;
+            patiently(|| snapshots::take(peer, &gateway)).await?;
         }
         let opening = Header::opening(cluster, 0, peer.id, peer.settings.lease);
-        if let Err(error) = peer.stream.append(0, opening, &[]).await?.await {
-            ensure!(peer.stream.span().await?.last > 0, error);
-        }
-        Ok(cluster)
+        let begin = async || {
+            if let Err(error) = peer.stream.append(0, opening, &[]).await?.await {
+                ensure!(peer.stream.span().await?.last > 0, error);
+            }
+            Ok(cluster)
+        };
+        patiently(begin).await
     }
 
     fn shared(&self, folder: &DataFolder, ports: Ports) -> Ports {

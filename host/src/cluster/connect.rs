@@ -15,7 +15,7 @@ use super::files::Bucket;
 use super::stream::Stream;
 use super::{Peer, TICK};
 
-/// For servers that start together with the node.
+/// For servers that start together with the node, or hold an election as it starts.
 const PATIENCE: Duration = Duration::from_secs(20);
 const REQUEST_TIME: Duration = Duration::from_secs(5);
 /// Messages that wait to be read. Past this they are dropped, and fetched again.
@@ -55,8 +55,7 @@ impl Settings {
 }
 
 pub(super) async fn connect(settings: Settings) -> Result<Peer> {
-    let deadline = Instant::now() + PATIENCE;
-    let client = open(&settings, deadline).await?;
+    let client = open(&settings).await?;
     ensure!(
         client.is_server_compatible(2, 10, 0),
         "nats-server {} is too old: it takes 2.10",
@@ -72,14 +71,9 @@ pub(super) async fn connect(settings: Settings) -> Result<Peer> {
             async |kind: &str| Bucket::open(&context, format!("modhost-{}-{kind}", settings.name), replicas).await;
         anyhow::Ok((stream, bucket("files").await?, bucket("snapshots").await?))
     };
-    let (stream, files, snapshots) = loop {
-        match make().await {
-            Err(_) if Instant::now() < deadline => tokio::time::sleep(TICK).await,
-            made => break made.context("JetStream is not ready")?,
-        }
-    };
+    let (stream, files, snapshots) = patiently(make).await?;
     if let SyncProof::Monitors(urls) = &settings.sync {
-        check_syncing(urls, &stream.servers().await?)?;
+        check_syncing(urls, &patiently(|| stream.servers()).await?)?;
     }
     Ok(Peer {
         id: rand::random(),
@@ -97,7 +91,19 @@ pub(super) async fn connect(settings: Settings) -> Result<Peer> {
     })
 }
 
-async fn open(settings: &Settings, deadline: Instant) -> Result<Client> {
+/// For whatever a starting node asks of JetStream.
+pub(super) async fn patiently<T>(mut ask: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match ask().await {
+            Err(_) if Instant::now() < deadline => tokio::time::sleep(TICK).await,
+            answer => return answer.context("JetStream is not ready"),
+        }
+    }
+}
+
+async fn open(settings: &Settings) -> Result<Client> {
+    let deadline = Instant::now() + PATIENCE;
     // A URL may hold a password, so it is not quoted.
     let servers = settings.urls.iter().map(|url| url.parse().ok().context("cluster.nats: is not a list of NATS URLs"));
     let servers: Vec<ServerAddr> = servers.collect::<Result<_>>()?;

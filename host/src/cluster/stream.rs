@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use async_nats::header::{NATS_EXPECTED_LAST_SEQUENCE, NATS_SEQUENCE};
-use async_nats::jetstream::stream::{Config, DiscardPolicy, Republish};
+use async_nats::jetstream::stream::{Config, DiscardPolicy, Info, Republish};
 use async_nats::jetstream::{self, Context};
 use async_nats::{HeaderMap, Message};
 use bytes::Bytes;
@@ -120,19 +120,25 @@ impl Stream {
         Ok(self.stream.get_last_raw_message_by_subject(&self.subject).await?.payload)
     }
 
-    pub async fn span(&self) -> Result<Span> {
+    async fn info(&self) -> Result<Info> {
         let info = self.stream.get_info().await?;
         // With no leader, a replica answers for itself.
         ensure!(
-            info.cluster.is_none_or(|servers| servers.replicas.is_empty() || servers.leader.is_some()),
+            info.cluster.as_ref().is_none_or(|servers| servers.replicas.is_empty() || servers.leader.is_some()),
             "the stream has no leader"
         );
+        Ok(info)
+    }
+
+    pub async fn span(&self) -> Result<Span> {
+        let info = self.info().await?;
+
         Ok(Span { first: info.state.first_sequence, last: info.state.last_sequence, bytes: info.state.bytes })
     }
 
     /// The names of those that hold it.
     pub async fn servers(&self) -> Result<Vec<String>> {
-        let Some(servers) = self.stream.get_info().await?.cluster else {
+        let Some(servers) = self.info().await?.cluster else {
             return Ok(vec![self.context.client().server_info().server_name]);
         };
         Ok(servers.leader.into_iter().chain(servers.replicas.into_iter().map(|replica| replica.name)).collect())
