@@ -110,3 +110,6 @@ def test_clients_that_stall_in_a_request_hold_bounded_memory_and_delay_nobody(ne
         connections = [stack.enter_context(socket.create_connection(("127.0.0.1", network.port), timeout=20)) for _ in texts]
         list(pool.map(stall, connections, texts))
         assert client.send_all([post("still served")])[0]["success"]
+        # Well before the stalled ones time out, they give way to a body that needs their room.
+        padded = json.dumps(post("large")) + " " * (15 << 20)
+        wait_until(lambda: client.http.post(f"{network.url}/v1/events", data=padded).ok, timeout=15)

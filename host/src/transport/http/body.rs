@@ -1,10 +1,46 @@
+use std::time::{Duration, Instant};
+
 use axum::body::{Body, HttpBody};
 use bytes::Bytes;
 use futures_util::{FutureExt, Stream, StreamExt, TryStreamExt};
+use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 
 use super::Site;
 use crate::event::{Code, Refusal};
 use crate::limits;
+
+/// For stalled bodies to give theirs up.
+const WAIT_FOR_ROOM: Duration = Duration::from_millis(100);
+
+/// The memory that the bodies being received on one listener share.
+pub(super) struct Room {
+    bytes: Semaphore,
+    is_wanted: Notify,
+}
+
+impl Room {
+    pub fn new() -> Self {
+        Self { bytes: Semaphore::new(limits::RECEIVING_BYTES), is_wanted: Notify::new() }
+    }
+
+    async fn take(&self, bytes: usize) -> Option<SemaphorePermit<'_>> {
+        if let Ok(taken) = self.bytes.try_acquire_many(bytes as u32) {
+            return Some(taken);
+        }
+        self.is_wanted.notify_waiters();
+        tokio::time::timeout(WAIT_FOR_ROOM, self.bytes.acquire_many(bytes as u32)).await.ok()?.ok()
+    }
+
+    /// Resolves when another body lacks room, once this one's last progress is too long ago.
+    async fn wanted_from(&self, progressed_at: Instant) {
+        loop {
+            self.is_wanted.notified().await;
+            if progressed_at.elapsed() > limits::BODY_PROGRESS_TIME {
+                return;
+            }
+        }
+    }
+}
 
 impl Site {
     /// A whole body, up to the listener's `max_message_size`.
@@ -27,7 +63,8 @@ impl Site {
         }
 
         let (mut whole, mut next) = (Vec::with_capacity(announced.unwrap_or(0) as usize), Some(first));
-        let mut held = self.receiving.try_acquire_many(0).map_err(|_| overloaded())?;
+        let mut held = self.receiving.take(0).await.ok_or_else(overloaded)?;
+        let (mut progressed_at, mut steps) = (Instant::now(), 0);
         while let Some(chunk) = next {
             if whole.len() + chunk.len() > limit {
                 discard(&mut chunks, limit).await;
@@ -35,7 +72,7 @@ impl Site {
             }
             // One body may be as large as the operator allows, even if that is more than all may hold.
             if held.num_permits() < limits::RECEIVING_BYTES / 2 {
-                let Ok(more) = self.receiving.try_acquire_many(chunk.len() as u32) else {
+                let Some(more) = self.receiving.take(chunk.len()).await else {
                     drop((whole, held));
                     discard(&mut chunks, limit).await;
                     return Err(overloaded());
@@ -43,7 +80,14 @@ impl Site {
                 held.merge(more);
             }
             whole.extend_from_slice(&chunk);
-            next = next_chunk(&mut chunks).await?;
+            if whole.len() / limits::BODY_PROGRESS_BYTES > steps {
+                (progressed_at, steps) = (Instant::now(), whole.len() / limits::BODY_PROGRESS_BYTES);
+            }
+            next = tokio::select! {
+                biased;
+                next = next_chunk(&mut chunks) => next?,
+                () = self.receiving.wanted_from(progressed_at), if steps > 0 => return Err(overloaded()),
+            };
         }
         Ok(whole.into())
     }
@@ -76,7 +120,7 @@ pub(super) async fn discard(chunks: &mut (impl Stream<Item = Result<Bytes, Refus
             left = still_left;
         }
     };
-    tokio::time::timeout(std::time::Duration::from_secs(10), drain).await.ok();
+    tokio::time::timeout(Duration::from_secs(10), drain).await.ok();
 }
 
 fn overloaded() -> Refusal {

@@ -35,14 +35,14 @@ pub struct Site {
     pub service: Arc<Service>,
     pub listener: Listener,
     uploads: Semaphore,
-    receiving: Semaphore,
+    receiving: body::Room,
 }
 
 pub type State = axum::extract::State<Arc<Site>>;
 
 impl Site {
     pub fn new(service: &Arc<Service>, listener: Listener) -> Arc<Self> {
-        let (uploads, receiving) = (Semaphore::new(limits::UPLOADS_AT_ONCE), Semaphore::new(limits::RECEIVING_BYTES));
+        let (uploads, receiving) = (Semaphore::new(limits::UPLOADS_AT_ONCE), body::Room::new());
         Arc::new(Self { service: Arc::clone(service), listener, uploads, receiving })
     }
 }
