@@ -11,13 +11,14 @@ import time
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-from api import LATENCY_SECONDS, load, running, wait_for_quiet_disk
+from api import load, running, wait_for_quiet_disk
 from assistant import User, assistant
 from v1 import Client
 
 CONVERSATIONS = 200
 TOKENS_PER_SECOND = 30
 TURNS = 100
+SPELLS = 5
 
 
 def serve_model(listener):
@@ -66,6 +67,11 @@ def first_token_ms(port, path, secret, marker, body):
         return (time.perf_counter() - began) * 1e3
 
 
+def post_p99_ms(network):
+    """The median of several spells, since one stall of the disk decides a spell's p99."""
+    return statistics.median(load("latency", network, Client(network), 2)["p99_ms"] for _ in range(SPELLS))
+
+
 def measure(folder, _):
     with model_server() as model, running(folder / "data", ["workspace.messaging", assistant(model, {"max_tokens": 100_000})]) as network:
         user, direct_port = User(network), int(model.host.partition(":")[2])
@@ -73,23 +79,36 @@ def measure(folder, _):
         direct = [first_token_ms(direct_port, "/", "", b"token", {}) for _ in range(TURNS)]
         turns = [{"message": "hello", "conversation": str(number)} for number in range(TURNS)]
         hosted = [first_token_ms(network.port, "/v1/mods/assistant/chat", user.secret, b"text.delta", turn) for turn in turns]
-        quiet = load("latency", network, Client(network), LATENCY_SECONDS)
+        quiet = post_p99_ms(network)
 
         # Each has a reader, as it would with a person watching. Their bytes are dropped by a process of its own.
         streams = [User(network).open_chat("stream") for _ in range(CONVERSATIONS)]
-        reader = multiprocessing.Process(target=drain, args=([stream.raw.fileno() for stream in streams],))
+        tokens = multiprocessing.RawValue("q")
+        reader = multiprocessing.Process(target=drain, args=([stream.raw.fileno() for stream in streams], tokens))
         reader.start()
         time.sleep(1)
-        busy = load("latency", network, Client(network), LATENCY_SECONDS)
+        crowded = post_p99_ms(network)
+        # The model and the readers stand for other machines, so now they get only the time that nothing else wants.
+        for process in multiprocessing.active_children():
+            os.sched_setscheduler(process.pid, os.SCHED_IDLE, os.sched_param(0))
+        began, tokens_before = time.perf_counter(), tokens.value
+        busy = post_p99_ms(network)
+        token_rate = (tokens.value - tokens_before) / (time.perf_counter() - began) / CONVERSATIONS
         assert reader.is_alive(), "a conversation ended early"
         reader.kill()
     return {
         "added_to_first_token_ms": statistics.median(hosted) - statistics.median(direct),
-        "quiet_post_p99_ms": quiet["p99_ms"],
-        "busy_post_p99_ms": busy["p99_ms"],
+        "quiet_post_p99_ms": quiet,
+        "busy_post_p99_ms": busy,
+        "crowded_post_p99_ms": crowded,
+        "tokens_per_s_each": token_rate,
     }
 
 
-def drain(descriptors):
-    while all(b"assistant.turn.failed" not in os.read(ready, 65_536) for ready in select.select(descriptors, [], [])[0]):
+def drain(descriptors, tokens):
+    while True:
+        received = b"".join(os.read(ready, 65_536) for ready in select.select(descriptors, [], [])[0])
+        if b"assistant.turn.failed" in received:
+            return
+        tokens.value += received.count(b"token ")
         time.sleep(0.01)

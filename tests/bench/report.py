@@ -38,6 +38,7 @@ RATIOS = {
     "through a follower / JetStream": ("cluster.follower_posts_per_s", "cluster.jetstream_publishes_per_s"),
     "one client's latency / OpenAgents": ("modhost.one_client_p50_ms", "openagents.one_client_p50_ms"),
     "post p99, 200 conversations / quiet": ("assistant.busy_post_p99_ms", "assistant.quiet_post_p99_ms"),
+    "the same, with the fakes competing": ("assistant.crowded_post_p99_ms", "assistant.quiet_post_p99_ms"),
     "restart / OpenAgents": ("modhost.restart_ms", "openagents.restart_ms"),
     "idle memory / OpenAgents": ("modhost.idle_mb", "openagents.idle_mb"),
 }

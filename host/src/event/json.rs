@@ -77,17 +77,19 @@ fn count(text: &str, [one, other]: [u8; 2]) -> usize {
 }
 
 fn depth(json: &str) -> usize {
-    let (mut depth, mut deepest, mut in_string) = (0, 0, false);
+    let (mut depth, mut deepest) = (0, 0);
     let mut bytes = json.bytes();
     while let Some(byte) = bytes.next() {
         match byte {
-            b'\\' => _ = bytes.next(),
-            b'"' => in_string = !in_string,
-            b'{' | b'[' if !in_string => depth += 1,
-            b'}' | b']' if !in_string => depth -= 1,
+            b'"' => {
+                while bytes.find(|byte| matches!(byte, b'"' | b'\\')) == Some(b'\\') {
+                    bytes.next();
+                }
+            }
+            b'{' | b'[' => (depth, deepest) = (depth + 1, deepest.max(depth + 1)),
+            b'}' | b']' => depth -= 1,
             _ => {}
         }
-        deepest = deepest.max(depth);
     }
     deepest
 }

@@ -10,6 +10,8 @@ use crate::limits;
 
 /// Taken from one sender before the others have their turn.
 const TURN_EVENTS: usize = 256;
+/// Jobs' calls come in bursts and count as no events. A turn has this many, or as many as agents last had events.
+const TURN_CALLS: usize = 4;
 
 pub type Work = Box<dyn FnOnce(&mut Host) + Send>;
 
@@ -57,6 +59,7 @@ struct State {
     lanes: IndexMap<Name, Lane, foldhash::fast::RandomState>,
     /// Of the work here and what the pipeline has taken and not finished.
     weight: Weight,
+    last_taken_events: usize,
     is_open: bool,
     /// Until the mods are in place, an event would pass by its guards.
     takes_events: bool,
@@ -120,18 +123,21 @@ impl Queue {
                 None => self.has_work.wait(&mut state),
             }
         }
-        let mut taken = Weight::default();
+        let (mut taken, most_calls) = (Weight::default(), state.last_taken_events.clamp(TURN_CALLS, TURN_EVENTS));
         state.lanes.retain(|_, lane| {
-            let enough = taken.events + TURN_EVENTS;
+            let (enough, mut calls) = (taken.events + TURN_EVENTS, 0);
             while taken.events < enough
+                && calls < most_calls
                 && let Some((weight, item)) = lane.work.pop_front()
             {
                 lane.weight.remove(weight);
                 taken.add(weight);
+                calls += usize::from(weight.events == 0);
                 work.push(item);
             }
             !lane.work.is_empty()
         });
+        state.last_taken_events = taken.events;
         Some(taken)
     }
 
