@@ -122,7 +122,7 @@ pub const BODY_PAUSE: Duration = Duration::from_secs(30);
 pub const DEFAULT_MESSAGE_BYTES: usize = 16 * MIB;
 /// Request bodies being received, over all connections.
 pub const RECEIVING_BYTES: usize = 96 * MIB;
-/// While others lack that room, a body that holds this much must grow by as much again in this time.
+/// While others lack that room, a body must grow by this much in this time.
 pub const BODY_PROGRESS_BYTES: usize = 64 * KIB;
 pub const BODY_PROGRESS_TIME: Duration = Duration::from_secs(1);
 pub const DEFAULT_UPLOAD_BYTES: u64 = 1 << 30;

@@ -1,6 +1,7 @@
 """Seeded nonsense for every transport and every built-in mod. `make soak` sends far more."""
 
 import contextlib
+import functools
 import json
 import random
 import re
@@ -12,7 +13,8 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from admin import Operator
-from assistant import GROUPS
+from assistant import GROUPS, User, assistant
+from model import Model
 from network import ROOT, SOAK
 from v1 import Client, event
 
@@ -104,6 +106,24 @@ def test_broken_frames_requests_and_messages_end_at_most_their_own_connection(ne
             except grpc.RpcError as error:
                 assert error.code().name not in ("UNIMPLEMENTED", "UNAVAILABLE", "DEADLINE_EXCEEDED"), error
     assert client.send("demo.note")["seq"]
+
+
+def test_a_broken_stream_from_a_model_ends_only_its_own_turn(own_network):
+    choices = [{"delta": {"content": "é"}}, {"delta": {"reasoning_content": "hm"}, "finish_reason": "stop"}]
+    sound = "".join(f": ping\r\ndata: {json.dumps({'choices': [choice]})}\n\n" for choice in choices) + "data: [DONE]\n\n"
+
+    def answer(exchange, body):
+        exchange.begin(content_length=len(body))
+        with contextlib.suppress(ConnectionError):
+            exchange.wfile.write(body)
+
+    with Model() as model:
+        user = User(own_network([assistant(model, {"attempts": 1})]))
+        for number, mutant in enumerate(mutants(sound.encode(), 30)):
+            model.script = [functools.partial(answer, body=mutant)]
+            ending = user.chat("hello", conversation=str(number % 100))
+            assert ending["type"] == "turn.done" or "the model's" in ending["error"], (mutant[:300], ending)
+        assert user.chat("still there?")["text"] == "echo: still there?"
 
 
 def hostile(schema, root, chance, known, depth=0):

@@ -72,8 +72,12 @@ class Flood:
 def test_the_default_network_starts_and_serves_under_a_limit_on_its_memory(own_network, tmp_path):
     network = own_network(DEFAULT_MODS, wrapper=["prlimit", f"--data={MEMORY_BYTES}"], environment={"XDG_CACHE_HOME": str(tmp_path)})
     client = Client(network)
-    for _ in range(5 * SOAK):
-        assert all(result["success"] for result in client.send_all([post("TODO: fit in")] * 1_000))
+    with ExitStack() as stack:
+        for _ in range(100):
+            connection = stack.enter_context(socket.create_connection(("127.0.0.1", network.port)))
+            connection.sendall(b"POST /v1/agents HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n{" % (16 << 20))
+        for _ in range(5 * SOAK):
+            assert all(result["success"] for result in client.send_all([post("TODO: fit in")] * 1_000))
 
 
 @pytest.mark.parametrize(

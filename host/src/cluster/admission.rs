@@ -55,14 +55,18 @@ impl Nats {
             return Ok(self.shared(folder, ports));
         }
 
-        let Some(snapshot) = patiently(|| snapshots::list(peer, cluster)).await?.pop() else {
+        let mut file = tempfile::tempfile_in(folder.path())?;
+        // The leader may replace the newest snapshot between the two steps.
+        let fetch = async || {
+            let Some(snapshot) = snapshots::list(peer, cluster).await?.pop() else { return Ok(false) };
+            tracing::info!("catching up from the cluster's snapshot");
+            peer.snapshots.get(&snapshot.name, &file).await.map(|()| true)
+        };
+        if !patiently(fetch).await? {
             ensure!(span.first <= 1, "the stream has been trimmed, and NATS has no snapshot");
             Bookmark::save(Some(Bookmark { cluster, ..Bookmark::default() }), store)?;
             return Ok(self.shared(folder, ports));
-        };
-        tracing::info!("catching up from the cluster's snapshot");
-        let mut file = tempfile::tempfile_in(folder.path())?;
-        patiently(|| peer.snapshots.get(&snapshot.name, &file)).await?;
+        }
         file.rewind()?;
         let Ports { store, blobs, code, sandbox, .. } = ports;
         drop(store);
@@ -84,7 +88,9 @@ impl Nats {
             Bookmark::save(Some(Bookmark { cluster, ..Bookmark::default() }), &*ports.store)?;
             let gateway = Gateway::open(ports.clone(), options.clone())?;
             for files in [ports.blobs, ports.code] {
-                files.sync(&files.list()?.iter().map(String::as_str).collect::<Vec<_>>())?;
+                for name in files.list()? {
+                    patiently(async || Ok(files.sync(&[&name])?)).await?;
+                }
             }
             patiently(|| snapshots::take(peer, &gateway)).await?;
         }

@@ -1,5 +1,5 @@
 use std::collections::VecDeque;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 use parking_lot::{Condvar, Mutex};
@@ -10,7 +10,8 @@ use crate::limits;
 
 /// Taken from one sender before the others have their turn.
 const TURN_EVENTS: usize = 256;
-/// Jobs' calls come in bursts and count as no events. A turn has this many, or as many as agents last had events.
+/// Jobs' calls come in bursts and count as no events. A turn has this many, or after a long round, one for each
+/// event in it or each millisecond that it took.
 const TURN_CALLS: usize = 4;
 
 pub type Work = Box<dyn FnOnce(&mut Host) + Send>;
@@ -59,7 +60,8 @@ struct State {
     lanes: IndexMap<Name, Lane, foldhash::fast::RandomState>,
     /// Of the work here and what the pipeline has taken and not finished.
     weight: Weight,
-    last_taken_events: usize,
+    /// When work was last taken, and how many events.
+    last_round: Option<(Instant, usize)>,
     is_open: bool,
     /// Until the mods are in place, an event would pass by its guards.
     takes_events: bool,
@@ -109,6 +111,7 @@ impl Queue {
     /// Waits for work, or until a timer is due, and adds a turn of each sender's to the list. `None` once there will be no more.
     pub(super) fn take(&self, work: &mut Vec<Work>, longest_wait: Option<Duration>) -> Option<Weight> {
         let mut state = self.state.lock();
+        let earned = state.last_round.map_or(0, |(began, events)| events.max(began.elapsed().as_millis() as usize));
         while state.lanes.is_empty() {
             if !state.is_open {
                 work.push(state.last.take()?);
@@ -123,7 +126,7 @@ impl Queue {
                 None => self.has_work.wait(&mut state),
             }
         }
-        let (mut taken, most_calls) = (Weight::default(), state.last_taken_events.clamp(TURN_CALLS, TURN_EVENTS));
+        let (mut taken, most_calls) = (Weight::default(), earned.clamp(TURN_CALLS, TURN_EVENTS));
         state.lanes.retain(|_, lane| {
             let (enough, mut calls) = (taken.events + TURN_EVENTS, 0);
             while taken.events < enough
@@ -137,7 +140,7 @@ impl Queue {
             }
             !lane.work.is_empty()
         });
-        state.last_taken_events = taken.events;
+        state.last_round = Some((Instant::now(), taken.events));
         Some(taken)
     }
 

@@ -62,34 +62,34 @@ impl Site {
             return Ok(first);
         }
 
-        let (mut whole, mut next) = (Vec::with_capacity(announced.unwrap_or(0) as usize), Some(first));
+        // It grows with what arrives, since announcing a size costs the sender nothing.
+        let (mut whole, mut chunk) = (Vec::new(), first);
         let mut held = self.receiving.take(0).await.ok_or_else(overloaded)?;
         let (mut progressed_at, mut steps) = (Instant::now(), 0);
-        while let Some(chunk) = next {
+        let refusal = loop {
             if whole.len() + chunk.len() > limit {
-                discard(&mut chunks, limit).await;
-                return Err(too_large());
+                break too_large();
             }
             // One body may be as large as the operator allows, even if that is more than all may hold.
             if held.num_permits() < limits::RECEIVING_BYTES / 2 {
-                let Some(more) = self.receiving.take(chunk.len()).await else {
-                    drop((whole, held));
-                    discard(&mut chunks, limit).await;
-                    return Err(overloaded());
-                };
+                let Some(more) = self.receiving.take(chunk.len()).await else { break overloaded() };
                 held.merge(more);
             }
-            whole.extend_from_slice(&chunk);
+            whole.extend_from_slice(&std::mem::take(&mut chunk));
             if whole.len() / limits::BODY_PROGRESS_BYTES > steps {
                 (progressed_at, steps) = (Instant::now(), whole.len() / limits::BODY_PROGRESS_BYTES);
             }
-            next = tokio::select! {
+            let next = tokio::select! {
                 biased;
                 next = next_chunk(&mut chunks) => next?,
-                () = self.receiving.wanted_from(progressed_at), if steps > 0 => return Err(overloaded()),
+                () = self.receiving.wanted_from(progressed_at) => break overloaded(),
             };
-        }
-        Ok(whole.into())
+            let Some(next) = next else { return Ok(whole.into()) };
+            chunk = next;
+        };
+        drop((whole, held));
+        discard(&mut chunks, limit).await;
+        Err(refusal)
     }
 }
 
@@ -124,5 +124,9 @@ pub(super) async fn discard(chunks: &mut (impl Stream<Item = Result<Bytes, Refus
 }
 
 fn overloaded() -> Refusal {
-    Refusal::new(Code::Overloaded, "the server is receiving as much as it can hold; retry later")
+    let most = limits::RECEIVING_BYTES >> 20;
+    Refusal::new(
+        Code::Overloaded,
+        format!("the server is receiving the {most} MiB of requests that it can hold; retry later"),
+    )
 }
