@@ -1,4 +1,4 @@
-"""Seeded nonsense for every transport and every built-in mod. `make soak` sends far more."""
+"""Seeded nonsense for every transport, the built-in mods that need no outside service, and a model's stream. `make soak` sends far more."""
 
 import contextlib
 import functools
