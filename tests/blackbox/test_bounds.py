@@ -1,6 +1,9 @@
 """Ways in which a small request could cost the server a great deal, or stop it."""
 
+import http.client
 import json
+
+import pytest
 
 from admin import Operator
 from agents import Agent
@@ -54,3 +57,17 @@ def test_a_restriction_is_refused_where_it_would_be_ignored(own_network):
     sender, chosen, other = Agent(network), Agent(network), Agent(network)
     reply = sender.send("demo.secret", {}, "agent:broadcast", visibility="network", allowed_agents=[chosen.id])
     assert reply["success"] is False and "restricted" in reply["error_message"] and other.poll() == []
+
+
+@pytest.mark.parametrize(
+    ("path", "status"), [("/console/sign-in", 413), ("/v1/agents", 413), ("/v1/events", 401), ("/v1/files", 401), ("/v1/nowhere", 404)]
+)
+def test_a_refusal_of_an_unread_body_arrives_and_says_that_the_connection_ends(own_network, path, status):
+    connection = http.client.HTTPConnection("127.0.0.1", own_network().port, timeout=30)
+    for size in 17 * MIB, 40 * MIB:
+        connection.request("POST", path, bytes(size))
+        reply = connection.getresponse()
+        assert (reply.status, reply.getheader("connection")) == (status, "close") and reply.read()
+    connection.request("POST", "/v1/agents", json.dumps({"agent_id": "next"}))
+    reply = connection.getresponse()
+    assert reply.status < 300 and reply.getheader("connection") is None

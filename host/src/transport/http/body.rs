@@ -54,7 +54,6 @@ impl Site {
         let announced = body.size_hint().exact();
         let mut chunks = chunks_of(body);
         if announced.is_some_and(|size| size > limit as u64) {
-            discard(&mut chunks, limit).await;
             return Err(too_large());
         }
         let first = next_chunk(&mut chunks).await?.unwrap_or_default();
@@ -66,14 +65,13 @@ impl Site {
         let (mut whole, mut chunk) = (Vec::new(), first);
         let mut held = self.receiving.take(0).await.ok_or_else(overloaded)?;
         let (mut progressed_at, mut steps) = (Instant::now(), 0);
-        let refusal = loop {
+        loop {
             if whole.len() + chunk.len() > limit {
-                break too_large();
+                return Err(too_large());
             }
             // One body may be as large as the operator allows, even if that is more than all may hold.
             if held.num_permits() < limits::RECEIVING_BYTES / 2 {
-                let Some(more) = self.receiving.take(chunk.len()).await else { break overloaded() };
-                held.merge(more);
+                held.merge(self.receiving.take(chunk.len()).await.ok_or_else(overloaded)?);
             }
             whole.extend_from_slice(&std::mem::take(&mut chunk));
             if whole.len() / limits::BODY_PROGRESS_BYTES > steps {
@@ -82,14 +80,11 @@ impl Site {
             let next = tokio::select! {
                 biased;
                 next = next_chunk(&mut chunks) => next?,
-                () = self.receiving.wanted_from(progressed_at) => break overloaded(),
+                () = self.receiving.wanted_from(progressed_at) => return Err(overloaded()),
             };
             let Some(next) = next else { return Ok(whole.into()) };
             chunk = next;
-        };
-        drop((whole, held));
-        discard(&mut chunks, limit).await;
-        Err(refusal)
+        }
     }
 }
 
@@ -108,19 +103,6 @@ pub async fn next_chunk(
         })?,
     };
     chunk.transpose()
-}
-
-/// Most clients read no reply until they have sent everything, and would see only a broken pipe.
-pub(super) async fn discard(chunks: &mut (impl Stream<Item = Result<Bytes, Refusal>> + Unpin), limit: usize) {
-    let drain = async {
-        let mut left = limit.saturating_mul(4).max(limits::DEFAULT_MESSAGE_BYTES);
-        while let Some(Ok(chunk)) = chunks.next().await
-            && let Some(still_left) = left.checked_sub(chunk.len())
-        {
-            left = still_left;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(10), drain).await.ok();
 }
 
 fn overloaded() -> Refusal {

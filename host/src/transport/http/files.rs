@@ -46,7 +46,6 @@ impl Site {
         while let Some(chunk) = next_chunk(&mut chunks).await? {
             upload.size += chunk.len() as u64;
             if upload.size > limit {
-                super::body::discard(&mut chunks, 0).await;
                 return Err(Refusal::too_large(format!("the file is over {limit_name}, {limit} bytes")));
             }
             self.gateway.require_room()?;

@@ -5,6 +5,7 @@ mod files;
 mod origins;
 mod reply;
 pub mod tls;
+mod unread;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -97,16 +98,20 @@ async fn connection(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static
         return Box::pin(connection_of_http2(stream, site, router)).await;
     }
     let handle = |request: Request<Incoming>| {
+        let ((head, body), limit) = (request.into_parts(), site.listener.max_message_bytes);
+        let (body, unread) = unread::watch(body);
+        let request = Request::from_parts(head, body);
         let routed = origins::admit(&site.listener, request.headers()).map(|origin| {
             let is_preflight = request.method() == Method::OPTIONS;
             (origin, (!is_preflight).then(|| router.clone().call(request)))
         });
         async move {
-            Ok::<_, Infallible>(match routed {
+            let response = match routed {
                 Err(refusal) => problem(refusal),
                 Ok((origin, Some(response))) => origins::allow(origin, response.await?),
                 Ok((origin, None)) => origins::allow(origin, origins::preflight()),
-            })
+            };
+            Ok::<_, Infallible>(unread.settle(response, limit))
         }
     };
     let mut http = http1::Builder::new();
