@@ -1,7 +1,7 @@
 //! The real gateway over a disk that is slow or fails.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -19,10 +19,17 @@ struct Disk {
     store: MemoryStore,
     is_stalled: AtomicBool,
     is_broken: AtomicBool,
+    /// The rows whose keys hold this cannot be read.
+    damaged: Mutex<Option<&'static str>>,
 }
 
 impl Store for Disk {
     fn get(&self, key: &Key) -> Result<Option<Vec<u8>>> {
+        let damaged = *self.damaged.lock().unwrap();
+        ensure!(
+            damaged.is_none_or(|part| !String::from_utf8_lossy(key.as_bytes()).contains(part)),
+            "a block is damaged"
+        );
         self.store.get(key)
     }
 
@@ -75,4 +82,28 @@ async fn a_failed_commit_is_an_unknown_outcome_and_stops_the_network() {
     assert!(format!("{:#}", stopped.unwrap_err()).contains("the disk broke"));
     assert_eq!(gateway.send(&author, post("late")).await.unwrap_err().code, Code::Stopping);
     assert_eq!(polled_names(&gateway, &watcher).await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_failed_read_undoes_the_whole_event_and_is_not_blamed_on_a_mod() {
+    let (folder, disk) = (tempfile::tempdir().unwrap(), Arc::new(Disk::default()));
+    let network = start(Network::new("damaged").store(disk.clone()), &folder).await;
+    let gateway = network.gateway().clone();
+    let (author, watcher) = (register(&gateway, "author").await, register(&gateway, "watcher").await);
+
+    // Messaging's count is read by an intercept, and the tracker's by a listener of an emitted event.
+    for row in ["count", "last"] {
+        *disk.damaged.lock().unwrap() = Some(row);
+        assert_eq!(gateway.send(&author, post("TODO: lost")).await.unwrap_err().code, Code::StorageFailed, "{row}");
+    }
+    *disk.damaged.lock().unwrap() = None;
+    gateway.send(&author, post("TODO: kept")).await.unwrap();
+    assert_eq!(polled_names(&gateway, &watcher).await, ["thread.channel_message.notification", "task.created"]);
+
+    // An engine that has failed for good refuses reads too, and no event would get as far as a commit.
+    *disk.damaged.lock().unwrap() = Some("");
+    disk.is_broken.store(true, Ordering::SeqCst);
+    gateway.send(&author, post("lost")).await.unwrap_err();
+    let stopped = timeout(Duration::from_secs(20), network.serve_until(std::future::pending())).await.unwrap();
+    assert!(format!("{:#}", stopped.unwrap_err()).contains("the disk broke"));
 }

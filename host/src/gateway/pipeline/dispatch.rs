@@ -11,6 +11,7 @@ use super::{Download, Host, Receipt};
 use crate::event::{
     self, Answer, Audience, Code, Decided, Draft, Event, Name, Polling, Principal, Record, Refusal, Seq, Step, Target,
 };
+use crate::gateway::commit::keys;
 use crate::gateway::identity::{Caller, Digest};
 use crate::gateway::mods::Level;
 use crate::gateway::ports::{Mode, Verdict};
@@ -78,8 +79,15 @@ impl Host {
         let head = self.transaction.effects.head;
         self.call.spent = Duration::ZERO;
         self.shared.vitals.pipeline.begin(event::now());
-        let result = work(self).and_then(|value| self.run_emitted().map(|()| value));
-        if result.is_err() {
+        self.transaction.failed_read.take();
+        let mut result = work(self).and_then(|value| self.run_emitted().map(|()| value));
+        if let Some(cause) = self.transaction.failed_read.take() {
+            result = Err(Refusal::storage(cause));
+            self.roll_back(Savepoint::default());
+            // Storing a row again as it is stops the server if the engine has failed for good.
+            let secret = self.secret.into();
+            self.transaction.write(keys::secret(), Some(secret));
+        } else if result.is_err() {
             self.roll_back(Savepoint::default());
         }
         if self.transaction.effects.is_empty() {

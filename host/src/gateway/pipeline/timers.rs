@@ -140,8 +140,8 @@ impl Host {
             host.transaction.record(record, 0)
         });
         let Err(refusal) = fired else { return Ok(()) };
-        // A guard's suspension ends by itself, and may outlast every attempt.
-        timer.attempts += u32::from(refusal.code != Code::ModSuspended);
+        // Neither is the timer's fault, and either may outlast every attempt.
+        timer.attempts += u32::from(!matches!(refusal.code, Code::ModSuspended | Code::StorageFailed));
         timer.due =
             now + (RETRY * timer.attempts.saturating_sub(ATTEMPTS).max(1)).min(LONGEST_RETRY).as_micros() as Micros;
         let comes_again = timer.attempts < ATTEMPTS || timer.key.starts_with(HOSTS_OWN);

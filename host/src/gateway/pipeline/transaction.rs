@@ -1,5 +1,6 @@
 //! The effects of one event and all that it causes, until they are staged or undone.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -37,6 +38,8 @@ pub struct Transaction {
     /// Of the keys read last, as they were before this transaction. It spares their writes a second look-up.
     stored_sizes: VecDeque<(Key, Option<usize>)>,
     gaps: Gaps,
+    /// Why a read of the store failed. A mod may trap on that or pass over it, so its own outcome does not tell.
+    pub(super) failed_read: Cell<Option<String>>,
     undo: Vec<Undo>,
     bytes: usize,
 }
@@ -74,6 +77,7 @@ impl Transaction {
             usage: HashMap::default(),
             stored_sizes: VecDeque::new(),
             gaps: Gaps::default(),
+            failed_read: Cell::default(),
             undo: Vec::new(),
             bytes: 0,
         }
@@ -115,7 +119,7 @@ impl Transaction {
         let written = self.effects.writes.get(key).cloned();
         match written.or_else(|| self.shared.staging.get(key, |value| value.map(<[u8]>::to_vec))) {
             Some(value) => Ok(value),
-            None => self.shared.ports.store.get(key),
+            None => self.noting_failure(self.shared.ports.store.get(key)),
         }
     }
 
@@ -137,7 +141,7 @@ impl Transaction {
         let remembered = || self.stored_sizes.iter().find(|(read, _)| read == key).map(|(_, size)| *size);
         match written.or_else(remembered).or_else(|| self.shared.staging.get(key, |value| value.map(<[u8]>::len))) {
             Some(size) => Ok(size),
-            None => Ok(self.shared.ports.store.get(key)?.map(|value| value.len())),
+            None => Ok(self.noting_failure(self.shared.ports.store.get(key))?.map(|value| value.len())),
         }
     }
 
@@ -170,7 +174,7 @@ impl Transaction {
         if range.is_empty() {
             return Ok(());
         }
-        self.shared.staging.with_layers(|staged| {
+        let scanned = self.shared.staging.with_layers(|staged| {
             let mut overlay = overlay([&self.effects.writes].into_iter().chain(staged), range, direction).peekable();
             let mut flow = ControlFlow::Continue(());
             self.shared.ports.store.scan(range, direction, &mut |stored_key, stored_value| {
@@ -193,7 +197,12 @@ impl Transaction {
                 flow = value.as_ref().map_or(Ok(flow), |value| visit(key.as_bytes(), value))?;
             }
             Ok(())
-        })
+        });
+        self.noting_failure(scanned)
+    }
+
+    fn noting_failure<T>(&self, read: Result<T>) -> Result<T> {
+        read.inspect_err(|error| self.failed_read.set(Some(format!("{error:#}"))))
     }
 
     pub fn write(&mut self, key: Key, value: Option<Vec<u8>>) {
