@@ -147,7 +147,8 @@ def test_retention_by_age_keeps_what_is_younger(own_network):
     client = Client(network)
     client.send("demo.old")
     assert len(client.history("demo.*")) == 1
-    wait_until(lambda: client.history("demo.*")[0]["event_name"] == "system.gap")
+    # The client's registration is older still, so a gap can come before its event has gone.
+    wait_until(lambda: [found["event_name"] for found in client.history("demo.*")] == ["system.gap"])
     client.send("demo.new")
     assert [found["event_name"] for found in client.history("demo.*")] == ["system.gap", "demo.new"]
 
