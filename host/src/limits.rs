@@ -56,6 +56,8 @@ pub const COMMAND_OUTPUT_BYTES: u64 = MIB as u64;
 // Health.
 /// One event or one commit that takes this long makes the network unhealthy.
 pub const STALL: Duration = Duration::from_secs(5);
+/// A flush of sled's that takes this long, or [`STALL`] on a nearly full disk, fails its commit.
+pub const SLED_FLUSH_TIME: Duration = Duration::from_secs(120);
 /// With less of the disk free than this, or than half of a small one, writes are refused.
 pub const DISK_RESERVE_BYTES: u64 = 256 * MIB as u64;
 

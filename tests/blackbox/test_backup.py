@@ -129,9 +129,11 @@ def small_disk(tmp_path):
 
 
 def fill(disk, leaving):
-    space = os.statvfs(disk)
     with (disk / "ballast").open("ab") as ballast:
-        os.posix_fallocate(ballast.fileno(), ballast.tell(), space.f_bavail * space.f_frsize - leaving)
+        while (excess := shutil.disk_usage(disk).free - leaving) > 0:
+            # The server may have taken some of it since.
+            with contextlib.suppress(OSError):
+                os.posix_fallocate(ballast.fileno(), os.fstat(ballast.fileno()).st_size, excess)
 
 
 @pytest.mark.parametrize("engine", ["fjall", "sled"])
