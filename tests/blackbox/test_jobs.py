@@ -115,6 +115,7 @@ def test_a_reload_fences_the_old_run_off(own_network):
     network = own_network([worker()])
     foreman, operator = Foreman(network), Operator(network)
     key = foreman.start("keep_reporting")
+    begun(foreman, key)
     for version in range(2, 6):
         operator.post("mods", name="worker", config=json.dumps({"version": version}))
         wait_until(lambda: foreman.look(key)["reports"][-1:] == [{"attempt": version, "agent": foreman.id}])  # noqa: B023
