@@ -63,17 +63,24 @@ def pip_install(tools: Path, *arguments: str | Path) -> None:
     run(f"pip could not install what the build needs: {arguments[-1]}", *pip, *arguments)
 
 
+def is_whole(tools: Path) -> bool:
+    """Cache cleaners delete single files. The list is written last, so an install that was cut short has none."""
+    listed = tools / "files"
+    names = listed.read_text().splitlines() if listed.exists() else []
+    return bool(names) and all((tools / name).exists() for name in names)
+
+
 def toolchain() -> Path:
     """A virtual environment with componentize-py, made once for each user."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "modhost"
     tools = cache / f"{COMPONENTIZE.replace('==', '-')}-{sys.implementation.cache_tag}"
     with locked(cache / "python.lock"):
-        # The mark is written last, so an install that was cut short starts again.
-        if not ((tools / "complete").exists() and (tools / "bin/python").exists()):
+        if not is_whole(tools):
             print(f"Installing {COMPONENTIZE} in {tools}", file=sys.stderr)
             run("cannot make a virtual environment: on Debian, install python3-venv", sys.executable, "-m", "venv", "--clear", tools)
             pip_install(tools, COMPONENTIZE)
-            (tools / "complete").touch()
+            names = [str(path.relative_to(tools)) for path in tools.rglob("*") if "__pycache__" not in path.parts]
+            (tools / "files").write_text("\n".join(names))
     return tools
 
 

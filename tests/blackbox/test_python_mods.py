@@ -316,6 +316,26 @@ def test_a_new_project_takes_a_dependency_and_passes_its_test(project):
     assert again.stdout.strip().endswith("mods/doorman.wasm") and "Building" not in again.stderr
 
 
+def test_the_toolchain_outlasts_a_server_and_is_installed_again_if_it_loses_a_file(project, own_network, tmp_path, monkeypatch):
+    cache = tmp_path / "cache"
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
+    # A build that stops at a missing dependency has made the toolchain, and spares the compile.
+    add_dependency(project, "manners", {"manners.py": ""})
+    wheel = next(tmp_path.glob("*.whl"))
+    hidden = wheel.rename(tmp_path / "hidden")
+    assert "Installing" in modhost("mod", "build", cwd=project).stderr
+    module = next(cache.rglob("componentize_py/__init__.py"))
+
+    # Wasmtime leaves this mark in the folder that it clears of other files, which it does after its first compile.
+    own_network(["openagents.mods.workspace.messaging"])
+    assert wait_until(lambda: next(cache.rglob(".cleanup.*"), None)).parent not in module.parents
+    assert "Installing" not in modhost("mod", "build", cwd=project).stderr
+
+    module.unlink()
+    hidden.rename(wheel)
+    assert build(project).endswith("doorman.wasm")
+
+
 def build_failure(project, source):
     (project / "mod.py").write_text(source)
     built = modhost("mod", "build", cwd=project)

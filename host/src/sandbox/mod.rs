@@ -53,12 +53,14 @@ pub struct Wasmtime {
 }
 
 impl Wasmtime {
-    /// Compiled code is kept in the user's cache folder.
+    /// Compiled code is kept under the user's cache folder.
     pub fn for_user() -> Result<Self> {
         use etcetera::BaseStrategy;
-        Self::new(etcetera::choose_base_strategy().ok().map(|folders| folders.cache_dir().join("modhost")).as_deref())
+        let cache_folder = etcetera::choose_base_strategy().map(|folders| folders.cache_dir().join("modhost/compiled"));
+        Self::new(cache_folder.ok().as_deref())
     }
 
+    /// The cache folder must hold nothing else: every hour, wasmtime deletes what it does not know there.
     pub fn new(cache_folder: Option<&Path>) -> Result<Self> {
         let mut config = Config::new();
         config.epoch_interruption(true).concurrency_support(false);
