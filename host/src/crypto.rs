@@ -1,9 +1,8 @@
 use std::sync::Arc;
 
-use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
+use tokio_rustls::rustls::crypto::{CryptoProvider, aws_lc_rs};
 
-/// For TLS, in and out.
-#[expect(deprecated, reason = "the provider with post-quantum key exchange takes minutes to build")]
+/// For TLS, in and out. It is named, since rustls picks none if a program that embeds modhost builds a second.
 pub fn provider() -> Arc<CryptoProvider> {
-    Arc::new(ring::default_provider())
+    Arc::new(aws_lc_rs::default_provider())
 }
