@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpSocket};
 
@@ -146,7 +147,12 @@ impl Network {
     }
 
     /// Resolves once every mod has loaded and every listener accepts.
-    pub async fn start(self) -> Result<Running> {
+    pub fn start(self) -> BoxFuture<'static, Result<Running>> {
+        // Unboxed, the whole server would be compiled again in each crate that awaits it.
+        Box::pin(self.load_and_listen())
+    }
+
+    async fn load_and_listen(self) -> Result<Running> {
         let mut listeners = self.config.listeners(self.port)?;
         ensure!(
             listeners.iter().any(|listener| listener.address.is_some()),
