@@ -9,6 +9,7 @@ NATS := target/nats/nats-server
 NODE_MODULES := sdk/typescript/node_modules/.package-lock.json
 
 .PHONY: build run dist test soak test-model test-install lint format bench reference wasm-target test-mods browser
+.PHONY: lint-rust lint-python lint-typescript test-tools
 
 build: wasm-target
 	cargo build --release --locked
@@ -27,10 +28,10 @@ dist: build target/maturin/ready
 	tar -C dist -czf dist/$$(target/release/modhost --version | tr ' ' -)-$$(uname -m)-linux.tar.gz modhost
 	rm -r dist/modhost
 
-test: lint build test-mods browser $(NATS)
-	@scripts/need strace strace
-	@scripts/need openssl openssl
-	@scripts/need curl curl
+# The tools are fetched while cargo compiles.
+test:
+	$(MAKE) --jobs lint test-tools
+	$(MAKE) --jobs build test-mods
 	cargo build --release --locked --example embedded --test all
 	cargo test --release --locked --test all
 	MODHOST=$(CURDIR)/target/release/modhost cargo test --release --locked --package built-in-tests
@@ -53,15 +54,21 @@ test-model: build .venv/ready browser target/model/model.gguf
 test-install: dist .venv/ready
 	$(VENV)/pytest -q -s tests/install
 
-lint: wasm-target .venv/ready $(NODE_MODULES)
+lint: lint-rust lint-python lint-typescript
+
+lint-rust: wasm-target
 	@cargo fmt --version >/dev/null 2>&1 && cargo clippy --version >/dev/null 2>&1 || rustup component add rustfmt clippy
 	cargo fmt --all --check
 	cargo clippy --release --locked --all-targets -- -D warnings
 	cargo clippy --profile mod --locked --lib --examples --workspace --exclude modhost $(FOR_WASM) -- -D warnings
-	$(VENV)/ruff check .
 	cargo clippy --profile mod --locked --tests --package built-in-tests --package greeter $(FOR_WASM) -- -D warnings
+
+lint-python: .venv/ready
+	$(VENV)/ruff check .
 	$(VENV)/mypy examples scripts sdk/python
 	$(VENV)/mypy templates/python/mod.py
+
+lint-typescript: $(NODE_MODULES)
 	$(NPM) run lint
 
 format: .venv/ready
@@ -83,6 +90,11 @@ reference: build .venv/ready
 
 test-mods: wasm-target
 	cargo build --profile mod --locked --lib --examples $(EXAMPLE_MODS) --package test-mods $(FOR_WASM)
+
+test-tools: browser $(NATS)
+	@scripts/need strace strace
+	@scripts/need openssl openssl
+	@scripts/need curl curl
 
 browser:
 	@scripts/need chromium chromium
